@@ -1,0 +1,1 @@
+"""Scales and intervals, and the check that a scan is one they hold for."""

@@ -1,0 +1,3 @@
+from napari_uqrecon.io.schema import Schema
+class FitRanges(Schema):
+    pass

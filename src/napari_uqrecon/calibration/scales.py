@@ -1,0 +1,47 @@
+"""A method's stored calibration."""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.sampling import Sampling
+from napari_uqrecon.io.schema import Schema
+
+DEFAULT_LEVEL = 0.9
+LEVELS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99)
+
+
+class Scales(NamedTuple):
+    error: float  # times the root of the raw variance
+    variance: float  # times the raw variance
+    interval: float  # times the raw half-widths
+
+
+class Knot(Schema):
+    """The scales that were fitted at one acceleration."""
+
+    acceleration: PositiveFloat  # the mean effective one
+    is_2d: bool
+    error: PositiveFloat
+    variance: PositiveFloat
+    intervals: Annotated[tuple[PositiveFloat, ...], Field(min_length=len(LEVELS), max_length=len(LEVELS))]
+
+
+class Calibration(Schema):
+    knots: Annotated[tuple[Knot, ...], Field(min_length=1)]
+
+    def scales(self, sampling: Sampling, level: float) -> Scales:
+        """Interpolated between the knots of the same kind of mask, and constant beyond them."""
+        check_level(level)
+        alike = [knot for knot in self.knots if knot.is_2d == sampling.is_2d] or self.knots
+        knots = sorted(alike, key=lambda knot: knot.acceleration)
+        table = np.array([(k.error, k.variance, np.interp(level, LEVELS, k.intervals)) for k in knots])
+        places = [knot.acceleration for knot in knots]
+        return Scales(*(float(np.interp(sampling.effective_acceleration, places, of)) for of in table.T))
+
+
+def check_level(level: float) -> None:
+    if not LEVELS[0] <= level <= LEVELS[-1]:
+        raise UqreconError(f"the interval level must be from {LEVELS[0]} to {LEVELS[-1]}, not {level:g}")

@@ -1,0 +1,1 @@
+"""Model folders, devices and the slice-by-slice runner."""

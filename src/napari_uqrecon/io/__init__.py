@@ -1,0 +1,1 @@
+"""Volumes, predictions and their files. Nothing here imports torch."""

@@ -1,0 +1,88 @@
+"""Careful access to HDF5 files that anyone may have written."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+import h5py
+import numpy as np
+
+from napari_uqrecon.io.atomic import replacing
+from napari_uqrecon.io.errors import UqreconError
+
+MOST_SMALL_BYTES = 2**28
+# h5py reports damage as any of these, depending on where in the file it lies.
+DAMAGE = (OSError, KeyError, RuntimeError, ValueError, TypeError, OverflowError, MemoryError)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[h5py.File]:
+    """Opens `path`. Every refusal raised inside the block comes out with the file's name."""
+    if not path.is_file():
+        raise UqreconError(f"{path}: {'not a file' if path.exists() else 'no such file'}")
+    try:
+        # Through a Python file, HDF5 takes no lock, which cluster and read-only storage may refuse.
+        with path.open("rb") as stream, h5py.File(stream, "r") as file:
+            yield file
+    except UqreconError as error:
+        raise UqreconError(f"{path}: {error}") from error
+    except PermissionError as error:
+        raise UqreconError(f"{path}: no permission to read it") from error
+    except DAMAGE as error:
+        cause = str(error).partition("\n")[0]
+        raise UqreconError(f"{path}: damaged, cut short or not an HDF5 file ({cause})") from error
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[h5py.File]:
+    # This format version checksums the file's structure, so that damage is noticed.
+    with (
+        replacing(path) as draft,
+        draft.open("wb+", buffering=0) as stream,
+        h5py.File(stream, "w", libver=("v110", "v110")) as file,
+    ):
+        yield file
+
+
+def own_dataset(file: h5py.File, name: str) -> h5py.Dataset | None:
+    """The dataset, if there is one. Data that lies in other files is refused."""
+    node = file
+    for part in name.split("/"):
+        link = node.get(part, getlink=True) if isinstance(node, h5py.Group) else None
+        if link is None:
+            return None
+        if not isinstance(link, h5py.HardLink):
+            raise UqreconError(f"{name!r} is a link; the data itself must be stored under that name")
+        node = node[part]
+    if not isinstance(node, h5py.Dataset):
+        raise UqreconError(f"{name!r} is a group, not an array")
+    if node.is_virtual or node.external:
+        raise UqreconError(f"{name!r} points into other files")
+    return node if node.shape is not None else None
+
+
+def read_small(dataset: h5py.Dataset) -> np.ndarray:
+    if dataset.nbytes > MOST_SMALL_BYTES:
+        raise UqreconError(f"{dataset.name[1:]!r} is too large, with shape {dataset.shape}")
+    return np.asarray(dataset[()])
+
+
+def as_text(value: object) -> str:
+    """Text as h5py or MATLAB store it: str, bytes, a one-element array of either, or character codes."""
+    if value is None or isinstance(value, h5py.Empty):
+        return ""
+    array = np.asarray(value)
+    if array.dtype.kind in "iu" and array.size > 1:
+        item = "".join(map(chr, array.ravel() % 0x10000))
+    else:
+        item = array.item() if array.size == 1 else array.tobytes()
+    return (item.decode("utf-8", "replace") if isinstance(item, bytes) else str(item)).strip("\0\ufeff \r\n")
+
+
+def kind_of(path: Path) -> Literal["scan", "result", "other"]:
+    """A quick look at what an HDF5 file holds. Unsupported MRI layouts count as scans."""
+    with reading(path) as file:
+        if any(name.startswith("kspace") for name in file) or file.get("dataset/xml", getlink=True):
+            return "scan"
+        return "result" if "uncertainty" in file and "format_version" in file.attrs else "other"

@@ -1,0 +1,1 @@
+"""Masks, Fourier transforms and simulated coils."""

@@ -1,0 +1,1 @@
+"""Networks: tensors in, tensors out, with channels on axis 1."""

@@ -1,0 +1,65 @@
+"""A U-shaped network for error maps.
+
+It has no normalisation layers: they would erase the noise level, the acceleration and every other
+clue to the error's overall size.
+"""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import interpolate
+
+from napari_uqrecon.networks.layers import Float32Head
+
+N_MAPS = 4
+N_FACTS = 8
+TYPICAL_LOG_ERROR = -4.0
+
+
+def _convolution(n_inputs: int, n_outputs: int, stride: int = 1) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(n_inputs, n_outputs, 3, stride, padding=1), nn.LeakyReLU(0.1, True))
+
+
+class ErrorNetwork(nn.Module):
+    def __init__(self, n_evidence: int, n_outputs: int, channels: int, pools: int) -> None:
+        super().__init__()
+        widths = [channels * (level + 1) for level in range(pools + 1)]
+        self.stem = _convolution(N_MAPS + n_evidence, channels)
+        self.facts = nn.Sequential(
+            nn.Conv2d(N_FACTS, 4 * channels, 1), nn.LeakyReLU(0.1), nn.Conv2d(4 * channels, channels, 1)
+        )
+        self.down = nn.ModuleList(
+            nn.Sequential(_convolution(fine, coarse, stride=2), _convolution(coarse, coarse))
+            for fine, coarse in pairwise(widths)
+        )
+        # Aliasing spreads along whole rows, so the coarsest level sees each row's mean and the image's.
+        self.context = _convolution(3 * widths[-1], widths[-1])
+        self.narrow = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for fine, coarse in pairwise(widths))
+        self.up = nn.ModuleList(_convolution(width, width) for width in widths[:-1])
+        self.head = Float32Head(channels, n_outputs)
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv2d) and layer is not self.head:
+                nn.init.kaiming_normal_(layer.weight, a=0.5)
+        self.head.weight.data *= 0.1
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(
+        self, image: Tensor, context: Tensor, reconstruction: Tensor, spread: Tensor, evidence: Tensor
+    ) -> Tensor:
+        """Logarithms of squared errors. `spread` is a parameter variance, and all else is as in `Inputs`."""
+        spread = spread.sqrt()
+        maps = [image, reconstruction, 3 * (reconstruction - image), 20 * spread, evidence]
+        # Compressed, so that a very bright spot cannot drive the exponential output far out.
+        stacked = torch.cat([part.permute(0, 2, 3, 1) for part in maps], dim=3).permute(0, 3, 1, 2).asinh()
+        facts = self.facts(context)
+        levels = [self.stem(stacked) + facts]
+        for down in self.down:
+            levels.append(down(levels[-1]))
+        features = levels.pop()
+        means = [features.mean(axes, keepdim=True).expand_as(features) for axes in ((3,), (2, 3))]
+        context = torch.cat([features, *means], dim=1).contiguous(memory_format=torch.channels_last)
+        features = features + self.context(context)
+        for level, skip in reversed(list(enumerate(levels))):
+            features = self.up[level](skip + interpolate(self.narrow[level](features), skip.shape[2:]))
+        return self.head(features) + TYPICAL_LOG_ERROR

@@ -1,0 +1,83 @@
+"""What the networks see of a slice, in normalised units."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from napari_uqrecon.io.arrays import Floats
+from napari_uqrecon.mri.zero_filled import ZeroFilled
+
+LEAST_LEVEL = 1e-3  # standard deviations; keeps logarithms finite
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Every tensor has items on its first axis and rows on its last but one."""
+
+    image: Tensor  # (item, 1, row, column) zero-filled, with mean 0 and deviation 1
+    context: Tensor | None = None  # (item, fact, row, 1) what is known without a reference
+    raw: tuple[Tensor, ...] = ()  # the k-space and operators that an unrolled backbone needs
+
+    def through(self, network: Callable[..., Tensor]) -> Tensor:
+        return network(self.image, *self.raw)
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> Self:
+        context = None if self.context is None else change(self.context)
+        return type(self)(change(self.image), context, tuple(map(change, self.raw)))
+
+    @property
+    def signal(self) -> Tensor:
+        """The measurement that the backbone works from."""
+        return self.raw[0] if self.raw else self.image
+
+    def with_signal(self, signal: Tensor) -> Self:
+        return replace(self, raw=(signal, *self.raw[1:])) if self.raw else replace(self, image=signal)
+
+    @classmethod
+    def join(cls, items: Sequence[Self]) -> Self:
+        if len(items) == 1:
+            return items[0]
+        contexts = [item.context for item in items if item.context is not None]
+        raw = tuple(torch.cat(parts) for parts in zip(*(item.raw for item in items), strict=True))
+        return cls(torch.cat([item.image for item in items]), torch.cat(contexts) if contexts else None, raw)
+
+
+@dataclass(frozen=True)
+class Normalisation:
+    """fastMRI's, without the constant that it adds to the deviation, so that any scale works."""
+
+    mean: float
+    deviation: float  # 0 for an empty slice
+
+    @classmethod
+    def of(cls, image: Floats) -> Self:
+        return cls(float(image.mean(dtype=np.float64)), float(image.std(ddof=1, dtype=np.float64)))
+
+    @property
+    def divisor(self) -> float:
+        return self.deviation or 1.0
+
+    def apply(self, image: Floats) -> Tensor:
+        """(row, column) in, (1, 1, row, column) out."""
+        return torch.from_numpy((image - np.float32(self.mean)) / np.float32(self.divisor))[None, None]
+
+
+def image_inputs(zero_filled: ZeroFilled, normalisation: Normalisation) -> Inputs:
+    sampling, divisor = zero_filled.sampling, normalisation.divisor
+    missing = zero_filled.missing_level / divisor
+    facts = [
+        np.log(zero_filled.noise_level / divisor + LEAST_LEVEL) / 2 + 1,
+        np.log(missing + LEAST_LEVEL) + 1,
+        np.log(np.sqrt(np.mean(missing**2)) + LEAST_LEVEL) + 1,
+        np.log(sampling.effective_acceleration / 4) * 2,
+        np.log(min(sampling.centre_lines / sampling.mask.shape[-1], 0.3) / 0.08),
+        np.log(min(zero_filled.n_coils, 16)) - 1.4,
+        float(sampling.is_2d),
+        min(normalisation.mean / divisor, 4.0) - 1,
+    ]
+    context = np.stack(np.broadcast_arrays(*facts)).astype(np.float32)
+    return Inputs(normalisation.apply(zero_filled.image), torch.from_numpy(context)[None, :, :, None])

@@ -1,0 +1,62 @@
+"""Layers that the networks share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import torch
+from torch import Tensor, nn
+
+_dropout_source: ContextVar[torch.Generator | None] = ContextVar("dropout_source", default=None)
+
+
+@contextmanager
+def sampling_dropout(seed: int) -> Iterator[None]:
+    """Keep dropout on in evaluation mode, in this thread, without touching any network."""
+    token = _dropout_source.set(torch.Generator().manual_seed(seed))
+    try:
+        yield
+    finally:
+        _dropout_source.reset(token)
+
+
+class ChannelDropout(nn.Module):
+    """Drops whole channels.
+
+    A sample drawn under `sampling_dropout` drops the same ones for every item, so it does not
+    depend on batch size, slice order or device.
+    """
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+
+    def forward(self, features: Tensor) -> Tensor:
+        source = _dropout_source.get()
+        if not self.rate or (source is None and not self.training):
+            return features
+        shape = (len(features) if source is None else 1, features.shape[1], *[1] * (features.ndim - 2))
+        kept = torch.rand(shape, generator=source) >= self.rate
+        return features * (kept / (1 - self.rate)).to(features)
+
+
+class FastInstanceNorm(nn.Module):
+    """InstanceNorm2d's arithmetic, through kernels that keep the channels-last layout."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        if len(features) == 1 and features.requires_grad:  # its backward pass is several times faster
+            return nn.functional.batch_norm(features, None, None, training=True)
+        return nn.functional.group_norm(features, features.shape[1])
+
+
+class Float32Head(nn.Conv2d):
+    """A last layer that stays in float32, so that its rounding cannot pass for uncertainty."""
+
+    def __init__(self, n_inputs: int, n_outputs: int) -> None:
+        super().__init__(n_inputs, n_outputs, kernel_size=1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        with torch.autocast(features.device.type, enabled=False):
+            pixels = features.permute(0, 2, 3, 1).float()
+            output = nn.functional.linear(pixels.flatten(0, 2), self.weight.flatten(1), self.bias)
+            return output.unflatten(0, pixels.shape[:3]).permute(0, 3, 1, 2)

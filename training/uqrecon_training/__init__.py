@@ -1,0 +1,1 @@
+"""The `uqrecon-train` command: data, losses, stages and recipes."""

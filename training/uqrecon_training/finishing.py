@@ -1,0 +1,2 @@
+def is_calibrated(*a): return True
+def calibrate_method(*a): pass

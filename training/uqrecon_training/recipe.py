@@ -1,0 +1,145 @@
+"""A training recipe: what it may say, and how it is read."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import yaml
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+
+from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.schema import Schema
+from napari_uqrecon.mri.masks import check_mask_settings
+from napari_uqrecon.networks.architectures import AnyArchitecture, Backbone, ContextArchitecture
+from uqrecon_training.simulation.scanner import SimulationRanges
+
+SHIPPED = Path(__file__).parent / "recipes"
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Undersampling(Schema):
+    """Every pairing of a mask and an acceleration is used. Repeat an entry to draw it more often."""
+
+    masks: Annotated[tuple[str, ...], Field(min_length=1)] = ("random", "equispaced_fraction")
+    accelerations: Annotated[tuple[float, ...], Field(min_length=1)] = (4, 8)
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        for mask in self.masks:
+            for acceleration in self.accelerations:
+                try:
+                    check_mask_settings(mask, acceleration)
+                except UqreconError as error:
+                    raise ValueError(str(error)) from error
+        return self
+
+
+class Pools(Schema):
+    """How many undersampled slices are drawn once and then reused. null draws a new one at every step."""
+
+    fit: PositiveInt | None = None
+    distillation: PositiveInt | None = None
+    error: PositiveInt | None = None
+
+
+class Data(Undersampling):
+    acquisitions: tuple[str, ...] | None = None
+    error_share: Share = 0.15  # of patients
+    calibration_share: Annotated[float, Field(gt=0, lt=1)] = 0.15
+    centre_jitter: Annotated[float, Field(ge=0, le=0.8)] = 0.0
+    pools: Pools = Pools()
+    rows: Annotated[int, Field(ge=16)] | None = None  # train on strips of this height
+    simulation: SimulationRanges = SimulationRanges()
+
+
+class CalibrationPlan(Undersampling):
+    slices: PositiveInt = 8  # for each patient and acceleration
+
+
+class Budgets(Schema):
+    """Lengths of the other stages, as shares of a reconstruction network's."""
+
+    error: PositiveFloat = 1.0
+    student: PositiveFloat = 1.0
+    spread: PositiveFloat = 1.0
+    fine_tuning: PositiveFloat = 0.5
+
+
+class Training(Schema):
+    steps: PositiveInt | None = None
+    epochs: PositiveFloat = 50  # used unless `steps` is given
+    batch_size: PositiveInt = 1  # on each device
+    optimiser: Literal["adam", "muon"] = "adam"
+    learning_rate: PositiveFloat = 1e-3
+    error_learning_rate: PositiveFloat | None = None
+    schedule: Literal["step", "linear"] = "step"
+    loss: Literal["l1", "rms", "ms-ssim-l1"] = "l1"
+    ssim_weight: Annotated[float, Field(ge=0, le=1)] = 0.84
+    precision: Literal["auto", "float32"] = "auto"
+    warm_student: bool = False  # start the student from the first member
+    budgets: Budgets = Budgets()
+    weights: Literal["float16", "float32"] = "float32"
+
+
+class Recipe(Schema):
+    methods: Annotated[tuple[str, ...], Field(min_length=1)] = ("two-stage", "distilled")
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    backbone: Backbone
+    error_network: AnyArchitecture = ContextArchitecture(channels=16, pools=3)
+    members: Annotated[int, Field(ge=1, le=64)] = 5
+    dropout_samples: Annotated[int, Field(ge=2, le=1000)] = 20
+    data: Data = Data()
+    calibration: CalibrationPlan = CalibrationPlan()
+    training: Training = Training()
+
+
+def shipped_recipes() -> list[str]:
+    return sorted(path.stem for path in SHIPPED.glob("*.yaml"))
+
+
+def load_recipe(name_or_path: str, overrides: Sequence[str] = ()) -> Recipe:
+    """`overrides` are KEY=VALUE, with dots between the levels of a key."""
+    shipped = name_or_path in shipped_recipes()
+    path = SHIPPED / f"{name_or_path}.yaml" if shipped else Path(name_or_path).expanduser()
+    if not path.is_file():
+        raise UqreconError(f"{path}: no such recipe; give a YAML file or one of {', '.join(shipped_recipes())}")
+    values = _parse(path.read_bytes(), name_or_path)
+    if not isinstance(values, dict):
+        raise UqreconError(f"{name_or_path}: a recipe is a YAML mapping of keys to values")
+    for override in overrides:
+        _apply(values, override)
+    return Recipe.checked(values, name_or_path)
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, where PyYAML would silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def _parse(text: bytes | str, origin: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        raise UqreconError(f"{origin}: {line}{error.problem}") from error
+    except yaml.YAMLError as error:
+        raise UqreconError(f"{origin}: not UTF-8 or UTF-16 text ({' '.join(str(error).split())})") from error
+
+
+def _apply(values: dict[str, Any], override: str) -> None:
+    key, equals, text = override.partition("=")
+    if not equals:
+        raise UqreconError(f"--set {override}: expected KEY=VALUE")
+    *parents, last = key.strip().split(".")
+    for parent in parents:
+        values = values.setdefault(parent, {})
+        if not isinstance(values, dict):
+            raise UqreconError(f"--set {override}: {parent!r} has no keys")
+    values[last] = _parse(text, f"--set {override}")

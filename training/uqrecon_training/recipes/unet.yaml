@@ -1,0 +1,35 @@
+# The shipped model `unet`: every method on a small U-Net, from images simulated on the fly.
+methods:
+  - two-stage
+  - distilled
+  - quantile
+  - mc-dropout-0.1
+  - mc-dropout-0.2
+  - kendall-gal
+  - deep-ensemble
+  - deep-ensemble-at
+  - multi-task
+seed: 8  # holds out a brain at two contrasts, a whole head and a spine
+backbone: {name: unet, channels: 16, pools: 2, residual: true}
+error_network: {name: context, channels: 16, pools: 3}
+data:
+  masks: [random, equispaced_fraction, random, equispaced_fraction, equispaced]
+  accelerations: [2, 3, 4, 4, 4, 5, 6, 8, 8, 8]
+  centre_jitter: 0.3
+  error_share: 0  # the error networks see new simulations instead
+  calibration_share: 0.34
+  pools: {fit: 3000, distillation: 1500, error: 1500}
+  rows: 96
+calibration:
+  accelerations: [2, 4, 6, 8]
+  slices: 12
+training:
+  steps: 6000
+  optimiser: muon
+  learning_rate: 0.015
+  error_learning_rate: 0.002
+  schedule: linear
+  loss: rms
+  warm_student: true
+  budgets: {error: 1, student: 1, spread: 0.5, fine_tuning: 0.5}
+  weights: float16

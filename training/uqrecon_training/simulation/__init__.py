@@ -1,0 +1,1 @@
+"""Simulated k-space from magnitude images."""

@@ -1,0 +1,111 @@
+"""A randomly drawn scanner and protocol, which turns magnitude images into k-space."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import AfterValidator, Field
+
+from napari_uqrecon.io.arrays import Complexes, Floats, bright_level, centre_crop
+from napari_uqrecon.io.schema import Schema
+from napari_uqrecon.mri.coils import draw_coil_array
+from napari_uqrecon.mri.fourier import to_image, to_kspace
+from uqrecon_training.simulation.anatomy import Anatomy, draw_appearance, render
+
+# Anatomy is drawn on a finer grid and cut in k-space, so that edges ring as measured ones do.
+FINENESS = 1.4
+
+
+def _rising(bounds: tuple[float, float]) -> tuple[float, float]:
+    if bounds[0] > bounds[1]:
+        raise ValueError("give the lower bound first")
+    return bounds
+
+
+Coils = Annotated[int, Field(ge=1, le=64)]
+Columns = Annotated[int, Field(ge=32, le=1024)]
+Noise = Annotated[float, Field(gt=0, le=1)]
+
+
+class SimulationRanges(Schema):
+    """Each scan draws log-uniformly between these bounds."""
+
+    coils: Annotated[tuple[Coils, Coils], AfterValidator(_rising)] = (1, 16)
+    columns: Annotated[tuple[Columns, Columns], AfterValidator(_rising)] = (96, 320)
+    noise: Annotated[tuple[Noise, Noise], AfterValidator(_rising)] = (0.003, 0.12)  # of bright tissue
+
+
+class SimulatedScan:
+    """Settings are drawn once, and hold for every slice."""
+
+    def __init__(self, anatomy: Anatomy, ranges: SimulationRanges, rng: np.random.Generator) -> None:
+        self._anatomy, self._rng = anatomy, rng
+        self.n_coils = int(_log_uniform(rng, ranges.coils[0], ranges.coils[1] + 0.99))
+        n_columns = round(_log_uniform(rng, *ranges.columns))
+        n_rows = max(32, round(n_columns * rng.uniform(0.85, 1.3)))
+        self.grid_shape = (n_rows, n_columns)
+        phase_oversampled = rng.random() < 0.2
+        kept_columns = max(32, round(n_columns * rng.uniform(0.8, 0.95))) if phase_oversampled else n_columns
+        self.image_shape = (n_rows, kept_columns)
+
+        wrapped = rng.random() < 0.15
+        self._overhang = round(n_columns * rng.uniform(0.04, 0.2)) if wrapped else 0
+        self._object_shape = (n_rows, n_columns + 2 * self._overhang)
+        zoomed = rng.random() < 0.15
+        fill = rng.uniform(1, 1.5) if zoomed else rng.uniform(0.9 if wrapped else 0.65, 1)
+        self._look = draw_appearance(rng, fill)
+        self._coils = draw_coil_array(
+            rng,
+            self.n_coils,
+            self._object_shape,
+            reach=_log_uniform(rng, 0.3, 1.5),
+            shading=rng.uniform(0, 1 if self.n_coils > 3 else 0.5),
+        )
+        self._noise = _log_uniform(rng, *ranges.noise) / self.n_coils**0.25
+        self.acquired = _draw_acquired_columns(rng, n_columns)
+        self._echo_offset = (rng.normal(0, 2.5), rng.normal(0, min(1.0, n_columns / 200)))  # samples
+        self._window = _draw_window(rng, self.grid_shape) * self.acquired
+
+    def read_kspace(self, index: int) -> Complexes:
+        """(coil, row, column)."""
+        fine_shape = (round(self._object_shape[0] * FINENESS), round(self._object_shape[1] * FINENESS))
+        fine = render(self._anatomy, index, self._look, fine_shape, self._rng)
+        anatomy = to_image(_central_frequencies(to_kspace(fine), self._object_shape))
+        for axis, offset in enumerate(self._echo_offset):
+            ramp = np.exp(2j * np.pi * offset * np.arange(anatomy.shape[axis]) / self.grid_shape[axis])
+            anatomy *= np.expand_dims(ramp, 1 - axis)
+        kspace = to_kspace(self._folded(self._coils.sensitivities * anatomy))
+        level = self._noise * FINENESS * bright_level(self._look.contrast[:-1])
+        kspace += np.float32(level) * self._coils.noise(self._rng, self.grid_shape)
+        return kspace * self._window
+
+    def _folded(self, coil_images: Complexes) -> Complexes:
+        """Anatomy outside the field of view comes back in on the other side."""
+        inside, overhang = centre_crop(coil_images, self.grid_shape), self._overhang
+        if overhang:
+            inside[..., -overhang:] += coil_images[..., :overhang]
+            inside[..., :overhang] += coil_images[..., -overhang:]
+        return inside
+
+
+def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return float(low * (high / low) ** rng.random())
+
+
+def _central_frequencies(kspace: Complexes, shape: tuple[int, int]) -> Complexes:
+    top, left = (old // 2 - new // 2 for old, new in zip(kspace.shape, shape, strict=True))
+    return kspace[top : top + shape[0], left : left + shape[1]]
+
+
+def _draw_acquired_columns(rng: np.random.Generator, n_columns: int) -> np.ndarray:
+    """Flags that are false in zero padding, which partial Fourier makes lopsided."""
+    padding = round(n_columns * rng.uniform(0.02, 0.2)) if rng.random() < 0.35 else 0
+    partial = round(n_columns * rng.uniform(0.05, 0.15)) if rng.random() < 0.1 else 0
+    position = np.arange(n_columns)
+    return (position >= padding + partial) & (position < n_columns - padding)
+
+
+def _draw_window(rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
+    """The filter that some scanners lay over k-space."""
+    y, x = (np.linspace(-1, 1, n, dtype=np.float32) for n in shape)
+    strength = rng.uniform(0, 0.8) * (rng.random() < 0.15)
+    return np.exp(-np.float32(strength) * (y[:, None] ** 2 + x**2))

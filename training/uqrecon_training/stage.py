@@ -1,0 +1,61 @@
+"""A stage: networks that are trained together, and what they need."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal
+
+from napari_uqrecon.methods.base import Estimate, Networks
+from napari_uqrecon.networks.architectures import ContextArchitecture, NetworkSpec
+from napari_uqrecon.networks.inputs import Inputs
+from uqrecon_training import losses
+from uqrecon_training.objectives import Loss, Objective
+from uqrecon_training.recipe import Recipe
+
+Pool = Literal["fit", "distillation", "error"]
+
+
+@dataclass(frozen=True)
+class Teacher:
+    """Frozen networks whose output a stage learns from. It is computed once for each pooled slice."""
+
+    estimate: Callable[[Networks, Inputs], Estimate]
+    networks: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Stage:
+    networks: Mapping[str, NetworkSpec]
+    objective: Objective
+    pool: Pool = "fit"
+    budget: float = 1.0  # as a share of the recipe's steps
+    teachers: tuple[Teacher, ...] = ()
+    starts_from: Mapping[str, str] = field(default_factory=dict)  # a network here, and the one it copies
+
+    @property
+    def name(self) -> str:
+        return next(iter(self.networks))
+
+    @property
+    def needs(self) -> set[str]:
+        """The trained networks that must exist first."""
+        return {name for teacher in self.teachers for name in teacher.networks} | {*self.starts_from.values()}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How one method is trained."""
+
+    stages: list[Stage]  # whose networks it predicts with
+    groundwork: list[Stage] = field(default_factory=list)  # needed only while training
+
+
+def error_spec(recipe: Recipe, outputs: int = 1) -> NetworkSpec:
+    evidence = recipe.backbone.n_evidence if isinstance(recipe.error_network, ContextArchitecture) else 0
+    return NetworkSpec(architecture=recipe.error_network, reconstructs=False, outputs=outputs, evidence=evidence)
+
+
+def image_loss(recipe: Recipe) -> Loss:
+    ms_ssim_l1 = partial(losses.ms_ssim_l1, ssim_weight=recipe.training.ssim_weight)
+    by_name: dict[str, Loss] = {"l1": losses.l1, "rms": losses.rms, "ms-ssim-l1": ms_ssim_l1}
+    return by_name[recipe.training.loss]
