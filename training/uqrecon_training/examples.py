@@ -1,9 +1,8 @@
 """Undersampled slices with their targets. Each is a pure function of the recipe, its pool and its number."""
 
-import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -17,23 +16,11 @@ from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.mri.masks import CENTRE_SHARE_OF_SAMPLES, draw_sampling
 from napari_uqrecon.mri.zero_filled import fully_sampled_image
 from napari_uqrecon.networks.inputs import Inputs
+from uqrecon_training.augmentation import random_strip
 from uqrecon_training.objectives import Batch
 from uqrecon_training.recipe import Recipe
+from uqrecon_training.seeds import in_shuffled_epochs, seeded
 from uqrecon_training.sources import Source
-
-
-def seeded(*parts: int | str) -> np.random.Generator:
-    return np.random.default_rng([zlib.crc32(part.encode()) if isinstance(part, str) else part for part in parts])
-
-
-@lru_cache(maxsize=8)
-def _shuffled(length: int, *seed: int | str) -> np.ndarray:
-    return seeded(*seed).permutation(length)
-
-
-def in_shuffled_epochs(position: int, length: int, *seed: int | str) -> int:
-    """The item at `position` when `length` items are gone through again and again, in new orders."""
-    return int(_shuffled(length, *seed, position // length)[position % length])
 
 
 def undersample(
@@ -70,6 +57,7 @@ def cached(path: Path | None, compute: Callable[[], Sequence[Tensor]]) -> list[T
 class Examples:
     name: str
     sources: list[Source]
+    masks: tuple[str, ...]
     recipe: Recipe
     cache: Path | None  # a folder, if examples are reused
 
@@ -94,8 +82,10 @@ class Examples:
         place = in_shuffled_epochs(number, self.n_slices, seed, self.name, "slices")
         which = int(np.searchsorted(self._starts, place, side="right")) - 1
         centre_share = CENTRE_SHARE_OF_SAMPLES * np.exp(data.centre_jitter * rng.uniform(-0.5, 1))
-        mask = (str(rng.choice(data.masks)), float(rng.choice(data.accelerations)), float(centre_share))
+        mask = (str(rng.choice(self.masks)), float(rng.choice(data.accelerations)), float(centre_share))
         prepared, reference = undersample(self.recipe, self.sources[which], place - self._starts[which], mask, rng)
-        inputs = prepared.inputs
-        assert inputs.context is not None
-        return [inputs.image, inputs.context, prepared.units.apply(reference), *inputs.raw]
+        example = Batch(prepared.inputs, prepared.units.apply(reference))
+        if data.pooled_rows:
+            example = random_strip(example, data.pooled_rows, rng)
+        assert example.inputs.context is not None
+        return [example.inputs.image, example.inputs.context, example.target, *example.inputs.raw]

@@ -31,8 +31,10 @@ class _Task:
 class Study:
     """One recipe on one data set, trained into one model folder."""
 
-    def __init__(self, recipe: Recipe, data: Path, output: Path, hardware: Hardware) -> None:
-        self.recipe, self.hardware = recipe, hardware
+    def __init__(
+        self, recipe: Recipe, data: Path, output: Path, hardware: Hardware, adopted: tuple[str, ...] = ()
+    ) -> None:
+        self.recipe, self.hardware, self._adopted = recipe, hardware, adopted
         self.plans = plan_methods(recipe)
         every = [stage for plan in self.plans.values() for stage in (*plan.groundwork, *plan.stages)]
         self.stages = {stage.name: stage for stage in every}
@@ -47,13 +49,26 @@ class Study:
 
     @cached_property
     def record(self) -> RunRecord:
-        return RunRecord(recipe=self.recipe, world_size=self.hardware.world_size, data=data_fingerprint(self.sources))
+        return RunRecord(
+            recipe=self.recipe,
+            world_size=self.hardware.world_size,
+            data=data_fingerprint(self.sources),
+            adopted=self._adopted,
+        )
 
     def job(self, stage: Stage) -> Job:
-        name, sources = ("error", self.split.error) if stage.pool == "error" else ("fit", self.split.fit)
+        name, sources, masks = "fit", self.split.fit, self.recipe.data.masks
+        if stage.pool == "error":
+            name, sources, masks = "error", self.split.error, self.recipe.data.error_masks or masks
         pool_size = getattr(self.recipe.data.pools, stage.pool)
         # Without a pool, every stage draws its own masks and order.
-        examples = Examples(name if pool_size else stage.name, sources, self.recipe, self.run.cache if pool_size else None)
+        examples = Examples(
+            name if pool_size else stage.name,
+            sources,
+            masks,
+            self.recipe,
+            self.run.cache if pool_size else None,
+        )
         training = self.recipe.training
         per_step = training.batch_size * self.hardware.world_size
         steps = training.steps or training.epochs * sum(source.n_slices for source in self.split.fit) / per_step
@@ -62,8 +77,8 @@ class Study:
     def is_done(self, stage: Stage) -> bool:
         return all(map(self.run.has, stage.networks))
 
-    def fit(self, only: Iterable[str] = (), keep_cache: bool = False) -> list[str]:
-        """Run every task that is free, or only the named stages. Returns the names of those left undone.
+    def fit(self, only: Iterable[str] = (), keep_cache: bool = False) -> list[str] | None:
+        """Run every task that is free, or only the named stages. Returns those left, or None on a helping rank.
 
         Several processes may share a folder: each takes the next task that no other holds.
         """
@@ -71,7 +86,12 @@ class Study:
             raise UqreconError(f"unknown stage {min(unknown)!r}; this recipe has {', '.join(self.stages)}")
         self.run.begin(self.record)
         training = [
-            _Task(name, stage.needs, partial(self.is_done, stage), partial(train_stage, self.job(stage), self.hardware))
+            _Task(
+                name,
+                stage.needs,
+                partial(self.is_done, stage),
+                partial(train_stage, self.job(stage), self.hardware),
+            )
             for name, stage in self.stages.items()
         ]
         calibration = []
@@ -84,7 +104,7 @@ class Study:
         if self.hardware.world_size > 1:
             self._in_step_with_other_ranks(chosen)
             if rank_zero_only.rank:  # type: ignore[attr-defined]
-                return []
+                return None
         # A method is calibrated as soon as it can be, so that it is usable while others train.
         tasks = chosen if only else calibration + training
         while any(self._try(task) for task in tasks):

@@ -54,7 +54,10 @@ class Monitor:
             self._board.add_image("input, output, target", self._sample(networks[0], batch), step, dataformats="HW")
             if self._bar.disable:
                 left = (time.monotonic() - first_time) / max(step - first_step, 1) * (self._steps - step)
-                print(f"{self._stage.name}: {step}/{self._steps}, loss {loss:.4g}, {left:.0f} s left", flush=True)
+                print(
+                    f"{self._stage.name}: {step}/{self._steps}, loss {loss:.4g}, {left:.0f} s left",
+                    flush=True,
+                )
 
     def _is_due(self, step: int, times: int) -> bool:
         return step * times // self._steps > (step - 1) * times // self._steps
@@ -67,7 +70,10 @@ class Monitor:
         self._curve = self._outputs.enter_context(path.open("w", buffering=1))
         self._curve.writelines(["step,loss\n", *kept])
         self._board = self._outputs.enter_context(SummaryWriter(str(self._folder / self._stage.name), purge_step=step))
-        columns = (*progress.Progress.get_default_columns(), progress.TextColumn("loss {task.fields[loss]:.4g}"))
+        columns = (
+            *progress.Progress.get_default_columns(),
+            progress.TextColumn("loss {task.fields[loss]:.4g}"),
+        )
         self._bar = progress.Progress(*columns, console=Console(), disable=not sys.stdout.isatty())
         if not self._bar.disable:
             self._outputs.enter_context(self._bar)

@@ -10,7 +10,12 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.schema import Schema
 from napari_uqrecon.mri.masks import check_mask_settings
-from napari_uqrecon.networks.architectures import AnyArchitecture, Backbone, ContextArchitecture
+from napari_uqrecon.networks.architectures import (
+    AnyArchitecture,
+    Backbone,
+    ContextArchitecture,
+    UnetArchitecture,
+)
 from uqrecon_training.simulation.scanner import SimulationRanges
 
 SHIPPED = Path(__file__).parent / "recipes"
@@ -49,6 +54,8 @@ class Data(Undersampling):
     centre_jitter: Annotated[float, Field(ge=0, le=0.8)] = 0.0
     pools: Pools = Pools()
     rows: Annotated[int, Field(ge=16)] | None = None  # train on strips of this height
+    pooled_rows: Annotated[int, Field(ge=16)] | None = None  # keep only a band of each drawn slice
+    error_masks: tuple[str, ...] | None = None  # for the error networks, if other than `masks`
     simulation: SimulationRanges = SimulationRanges()
 
 
@@ -86,11 +93,19 @@ class Recipe(Schema):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     backbone: Backbone
     error_network: AnyArchitecture = ContextArchitecture(channels=16, pools=3)
+    variance_network: UnetArchitecture | None = None  # for multi-task; null is the backbone's own
     members: Annotated[int, Field(ge=1, le=64)] = 5
     dropout_samples: Annotated[int, Field(ge=2, le=1000)] = 20
     data: Data = Data()
     calibration: CalibrationPlan = CalibrationPlan()
     training: Training = Training()
+
+    @model_validator(mode="after")
+    def _error_network_is_fed(self) -> Self:
+        name = self.error_network.name
+        if name not in ("context", "unet") and not name == self.backbone.name == "adaptive-cs":
+            raise ValueError(f"an error network of the kind {name!r} does not go with this backbone")
+        return self
 
 
 def shipped_recipes() -> list[str]:
@@ -106,9 +121,13 @@ def load_recipe(name_or_path: str, overrides: Sequence[str] = ()) -> Recipe:
     values = _parse(path.read_bytes(), name_or_path)
     if not isinstance(values, dict):
         raise UqreconError(f"{name_or_path}: a recipe is a YAML mapping of keys to values")
+    return Recipe.checked(overridden(values, overrides), name_or_path)
+
+
+def overridden(values: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
     for override in overrides:
         _apply(values, override)
-    return Recipe.checked(values, name_or_path)
+    return values
 
 
 class _Loader(yaml.SafeLoader):

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from napari_uqrecon.inference.preparation import KspaceAt
+from napari_uqrecon.inference.preparation import KspaceAt, around
 from napari_uqrecon.io.arrays import Flags
 from napari_uqrecon.io.discovery import HDF5_SUFFIXES, find_files
 from napari_uqrecon.io.errors import UqreconError
@@ -41,9 +40,7 @@ class Source:
 
     def draw(self, index: int, ranges: SimulationRanges, rng: np.random.Generator) -> FullSlice:
         scan = self.volume or SimulatedScan(load_anatomy(self.path), ranges, rng)
-        read = cache(scan.read_kspace)
-        last = self.n_slices - 1
-        return FullSlice(lambda step: read(min(max(index + step, 0), last)), scan.acquired, scan.image_shape)
+        return FullSlice(around(scan.read_kspace, index, self.n_slices), scan.acquired, scan.image_shape)
 
 
 def index_sources(folder: Path, acquisitions: Sequence[str] | None) -> list[Source]:

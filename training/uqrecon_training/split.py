@@ -13,11 +13,10 @@ class Split:
     fit: list[Source]  # for every network that reconstructs
     error: list[Source]  # for the networks that predict a frozen reconstruction's error
     calibration: list[Source]
-    by_patient: bool  # false if no source names its patient, so that files had to stand in
 
 
 def split_sources(sources: list[Source], data: Data, seed: int) -> Split:
-    """Sources of unknown patients are used for training only, unless there are no others."""
+    """Sources of unknown patients are used for training only, unless there are no others; then files are split."""
     by_patient = any(source.patient for source in sources)
     keys = [source.patient if by_patient else source.path.name for source in sources]
     people = sorted({key for key in keys if key}, key=lambda key: hash_patient(f"{seed}:{key}"))
@@ -37,7 +36,7 @@ def split_sources(sources: list[Source], data: Data, seed: int) -> Split:
         )
     # A new simulation of a known image is unseen data too.
     resimulated = [source for source in fit if source.volume is None]
-    return Split(fit, having(error) + resimulated or fit, having(calibration), by_patient)
+    return Split(fit, having(error) + resimulated or fit, having(calibration))
 
 
 def patient_hashes(sources: list[Source]) -> tuple[str, ...]:

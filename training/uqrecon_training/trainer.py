@@ -20,11 +20,12 @@ from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.methods.base import Networks
 from uqrecon_training.augmentation import random_strip
 from uqrecon_training.checkpoint import load_checkpoint, save_checkpoint
-from uqrecon_training.examples import Examples, cached, in_shuffled_epochs, seeded
+from uqrecon_training.examples import Examples, cached
 from uqrecon_training.monitor import Monitor
 from uqrecon_training.objectives import Batch, frozen_maps
 from uqrecon_training.optimisers import learning_rate_factor, make_optimiser
 from uqrecon_training.run_folder import RunFolder
+from uqrecon_training.seeds import in_shuffled_epochs, seeded
 from uqrecon_training.stage import Stage
 
 MOST_GRADIENT_NORM = 1.0

@@ -1,3 +1,96 @@
+"""Say, without a reference, whether a scan is one that the calibration holds for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from pydantic import PositiveFloat, PositiveInt
+
+from napari_uqrecon.io.arrays import bright_level
 from napari_uqrecon.io.schema import Schema
+from napari_uqrecon.mri.zero_filled import ZeroFilled
+
+# How far past the calibration scans' own range a scan may lie, as a factor.
+ACCELERATION_MARGIN = 1.25
+COIL_MARGIN = 2.0
+NOISE_MARGIN = 1.5
+CENTRE_MARGIN = 1.5
+LEAST_SPIKE = 0.002  # of bright tissue; weaker ones cannot be seen
+
+
+@dataclass(frozen=True)
+class Signs:
+    """What one slice shows of its scan. Levels are shares of bright tissue."""
+
+    acceleration: float
+    is_2d: bool
+    centre_share: float  # of the measured lines
+    n_coils: int
+    noise: float
+    spike: float
+    is_empty: bool
+
+    @classmethod
+    def of(cls, zero_filled: ZeroFilled) -> Self:
+        sampling, bright = zero_filled.sampling, bright_level(zero_filled.image[::2, ::2])
+        return cls(
+            acceleration=sampling.effective_acceleration,
+            is_2d=sampling.is_2d,
+            centre_share=sampling.centre_lines / len(sampling.measured_columns),
+            n_coils=zero_filled.n_coils,
+            noise=zero_filled.noise_level / bright,
+            spike=zero_filled.spike_level / bright,
+            is_empty=not zero_filled.image.any(),
+        )
+
+
 class FitRanges(Schema):
-    pass
+    """What the calibration scans spanned."""
+
+    accelerations: tuple[PositiveFloat, PositiveFloat]
+    coils: tuple[PositiveInt, PositiveInt]
+    column_masks: bool
+    point_masks: bool
+    least_centre_share: float
+    most_noise: float
+
+    @classmethod
+    def spanning(cls, slices: Sequence[Signs]) -> Self:
+        accelerations, coils = [s.acceleration for s in slices], [s.n_coils for s in slices]
+        return cls(
+            accelerations=(min(accelerations), max(accelerations)),
+            coils=(min(coils), max(coils)),
+            column_masks=any(not signs.is_2d for signs in slices),
+            point_masks=any(signs.is_2d for signs in slices),
+            least_centre_share=min((signs.centre_share for signs in slices if not signs.is_2d), default=0),
+            most_noise=float(np.quantile([signs.noise for signs in slices], 0.98)),
+        )
+
+    def widening(self, signs: Signs) -> float:
+        """A factor for one slice's errors, where it lies past the calibrated acceleration."""
+        return max(1.0, signs.acceleration / self.accelerations[1])
+
+    def warnings(self, slices: Sequence[Signs]) -> list[str]:
+        """Why the maps of a scan, of which these slices have been seen, may not hold."""
+        slices = [signs for signs in slices if not signs.is_empty]
+        if not slices:
+            return []
+        first, found = slices[0], []
+        low, high = self.accelerations
+        if not low / ACCELERATION_MARGIN <= first.acceleration <= high * ACCELERATION_MARGIN:
+            found.append(
+                f"The acceleration, {first.acceleration:.1f}x, is outside the calibrated {low:.1f}x to {high:.1f}x."
+            )
+        if not (self.point_masks if first.is_2d else self.column_masks):
+            found.append(f"The model is not calibrated for {'2-D' if first.is_2d else 'column'} masks.")
+        elif not first.is_2d and first.centre_share < self.least_centre_share / CENTRE_MARGIN:
+            found.append("The sampled centre of k-space is narrower than any that the model is calibrated for.")
+        low, high = self.coils
+        if not low / COIL_MARGIN < first.n_coils <= high * COIL_MARGIN:
+            found.append(f"The scan has {first.n_coils} coil(s), and the model is calibrated for {low} to {high}.")
+        if np.median([signs.noise for signs in slices]) > self.most_noise * NOISE_MARGIN:
+            found.append("The scan is noisier than any that the model is calibrated for.")
+        if n_spiked := sum(signs.spike > LEAST_SPIKE for signs in slices):
+            found.append(f"k-space has a spike in {n_spiked} slice(s), which lays stripes over the image.")
+        return found

@@ -18,6 +18,9 @@ class Scales(NamedTuple):
     variance: float  # times the raw variance
     interval: float  # times the raw half-widths
 
+    def widened(self, factor: float) -> "Scales":
+        return Scales(self.error * factor, self.variance * factor**2, self.interval * factor)
+
 
 class Knot(Schema):
     """The scales that were fitted at one acceleration."""

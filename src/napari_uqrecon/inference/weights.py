@@ -14,7 +14,10 @@ from napari_uqrecon.networks.architectures import NetworkSpec
 
 
 def save_network(network: nn.Module, path: Path, dtype: torch.dtype) -> None:
-    state = {name: value.to("cpu", dtype).contiguous() for name, value in network.state_dict().items()}
+    state = {
+        name: value.to("cpu", dtype if value.is_floating_point() else None).contiguous()
+        for name, value in network.state_dict().items()
+    }
     write_bytes(path, safetensors.torch.save(state))
 
 
@@ -27,10 +30,12 @@ def load_network(spec: NetworkSpec, path: Path, sha256: str | None = None) -> nn
         state = safetensors.torch.load(content)
     except (OSError, SafetensorError) as error:
         raise UqreconError(f"{path}: the weights cannot be read ({error})") from error
-    with torch.device("meta"):  # costs no memory and no random numbers, whatever the spec says
+    # An outline costs no memory, whatever the spec says. A custom network may hold more than its weights.
+    outlined = spec.architecture.name != "custom"
+    with torch.device("meta" if outlined else "cpu"):
         network = spec.build()
     shapes = {name: value.shape for name, value in network.state_dict().items()}
     if shapes != {name: value.shape for name, value in state.items()}:
         raise UqreconError(f"{path}: the weights do not fit the architecture {spec.architecture}")
-    network.to_empty(device="cpu").load_state_dict(state)
+    (network.to_empty(device="cpu") if outlined else network).load_state_dict(state)
     return network.eval().requires_grad_(False)

@@ -8,9 +8,7 @@ from napari_uqrecon.io.errors import UqreconError
 HDF5_SUFFIXES = (".h5", ".hdf5")
 
 
-def find_files(
-    paths: Iterable[Path], suffixes: tuple[str, ...] = HDF5_SUFFIXES, recursive: bool = False
-) -> list[Path]:
+def find_files(paths: Iterable[Path], suffixes: tuple[str, ...] = HDF5_SUFFIXES, recursive: bool = False) -> list[Path]:
     """Named files as they are, and the visible files with these suffixes in named folders, each once."""
     found: dict[Path, Path] = {}
     for path in map(Path.expanduser, paths):

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import h5py
@@ -14,6 +14,7 @@ from napari_uqrecon.io import hdf5
 from napari_uqrecon.io.arrays import Flags, Floats
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.kspace_layout import MOST_VOXELS
+from napari_uqrecon.io.sampling import AS_ACQUIRED
 from napari_uqrecon.io.schema import Schema, check_format_version
 
 FORMAT_VERSION = 1
@@ -45,6 +46,21 @@ class Provenance(Schema):
     raised_share: float = 0.0  # of pixels, where the total was raised to the parameter variance
     warnings: tuple[str, ...] = ()
 
+    @property
+    def sampling_label(self) -> str:
+        if self.mask_kind == AS_ACQUIRED:
+            return f"as acquired, {self.true_acceleration:.1f}x"
+        return f"{self.nominal_acceleration:g}x {self.mask_kind} mask, truly {self.true_acceleration:.1f}x"
+
+    @property
+    def method_label(self) -> str:
+        backbone = "" if self.backbone == self.model else f" ({self.backbone})"
+        return f"{self.method} on {self.model}{backbone}"
+
+    @property
+    def label(self) -> str:
+        return f"{self.method_label}, {self.sampling_label}"
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Prediction:
@@ -58,9 +74,9 @@ class Prediction:
     total_variance: Floats
     lower: Floats
     upper: Floats
-    parameter_variance: Floats | None = field(default=None)
-    bias_noise_variance: Floats | None = field(default=None)
-    reference: Floats | None = field(default=None)
+    parameter_variance: Floats | None = None
+    bias_noise_variance: Floats | None = None
+    reference: Floats | None = None
 
     @property
     def warnings(self) -> list[str]:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from napari_uqrecon.io.arrays import Flags
+from napari_uqrecon.io.arrays import Complexes, Flags
 
 AS_ACQUIRED = "acquired"
 # Integer-valued data holds stray zeros; more holes than this are a 2-D sampling pattern.
@@ -29,6 +29,15 @@ class Sampling:
     def true_acceleration(self) -> float:
         """fastMRI's figure: the whole grid over the mask."""
         return self.mask.size / int(self.mask.sum())
+
+    @cached_property
+    def measured_columns(self) -> np.ndarray:
+        return np.flatnonzero(np.atleast_2d(self.measured).any(axis=0))
+
+    def take_lines(self, kspace: Complexes) -> Complexes:
+        """A copy of the measured columns of (coil, row, column). No unsampled value gets into it."""
+        lines = kspace.take(self.measured_columns, axis=2)
+        return np.where(self.measured[:, self.measured_columns], lines, 0) if self.is_2d else lines
 
     @cached_property
     def effective_acceleration(self) -> float:

@@ -55,7 +55,7 @@ class StoredSchema(Schema):
         return cls.checked(values, path)
 
     def write(self, path: Path) -> None:
-        write_text(path, json.dumps(self.model_dump(mode="json"), indent=1) + "\n")
+        write_text(path, self.model_dump_json(indent=1) + "\n")
 
 
 def check_format_version(found: object, known: int, subject: object) -> None:

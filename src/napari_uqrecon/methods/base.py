@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -28,6 +28,16 @@ class Estimate:
     half_widths: tuple[Tensor, Tensor] | None = None  # below and above the mean, if they differ
     samples: Sequence[Tensor] = ()  # each member's or dropout sample's image
     evidence: Tensor | None = None  # (item, map, ...) the backbone's clues
+
+    def item(self, index: int) -> "Estimate":
+        """One item of the batch, as a batch of one."""
+
+        def pick(value: Any) -> Any:
+            if isinstance(value, tuple | list):
+                return tuple(map(pick, value))
+            return value[index : index + 1] if isinstance(value, Tensor) else value
+
+        return Estimate(*map(pick, vars(self).values()))
 
 
 @dataclass(frozen=True)

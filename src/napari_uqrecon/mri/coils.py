@@ -41,9 +41,9 @@ def draw_coil_array(
     combined = np.sqrt(coil_power(fields)) + 1e-6
     fields *= (combined / np.median(combined)) ** shading / combined
 
-    mixing = np.diag(rng.uniform(0.7, 1.3, n_coils)) + rng.uniform(0, 0.6) * _white(
-        rng, n_coils, n_coils
-    ) / np.sqrt(n_coils)
+    mixing = np.diag(rng.uniform(0.7, 1.3, n_coils)) + rng.uniform(0, 0.6) * _white(rng, n_coils, n_coils) / np.sqrt(
+        n_coils
+    )
     mixing /= np.sqrt(np.mean(np.abs(mixing) ** 2) * n_coils)
     return CoilArray(fields.astype(np.complex64), mixing.astype(np.complex64))
 

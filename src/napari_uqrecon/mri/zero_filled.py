@@ -8,6 +8,7 @@ from scipy import fft, ndimage
 from napari_uqrecon.io.arrays import Complexes, Floats
 from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.mri.fourier import coil_power, cropped_positions
+from napari_uqrecon.mri.spikes import spike_power
 
 NOISE_SHARE_OF_KSPACE = 0.05
 DENSITY_WINDOW = 7
@@ -20,6 +21,7 @@ class ZeroFilled:
     image: Floats  # (row, column)
     noise_level: float  # root mean square over all coils, from the edge of k-space
     missing_level: Floats  # (row,) root mean square of the unsampled signal, from its sampled neighbours
+    spike_level: float  # root mean square that spikes in k-space add to the image
     n_coils: int
     sampling: Sampling
 
@@ -27,23 +29,11 @@ class ZeroFilled:
 def zero_fill(kspace: Complexes, sampling: Sampling, shape: tuple[int, int]) -> ZeroFilled:
     """Root-sum-of-squares image of the measured part of (coil, row, column), cropped to `shape`."""
     n_coils, n_rows, n_columns = kspace.shape
-    columns = np.flatnonzero(np.atleast_2d(sampling.measured).any(axis=0))
-    lines = kspace.take(columns, axis=2)
-    if sampling.is_2d:
-        lines = np.where(sampling.measured[:, columns], lines, 0)
-    # Squares of very small or large samples would leave float32's range.
-    peak = float(np.abs(lines.view(np.float32)).max()) or 1.0
-    lines *= np.float32(1 / peak)
+    columns, lines = sampling.measured_columns, sampling.take_lines(kspace)
+    peak = _normalise(lines)
     power = coil_power(lines)
-
-    hybrid = fft.ifft(lines, axis=1, norm="ortho", overwrite_x=True)
-    hybrid = hybrid.take(cropped_positions(n_rows, shape[0]), axis=1)
-    image_power = np.zeros((shape[0], n_columns), np.float32)
-    grid = np.zeros((1, shape[0], n_columns), np.complex64)
-    for coil in hybrid:  # one coil at a time stays in the cache
-        grid[0][:, columns] = coil
-        image_power += coil_power(fft.ifft(grid, norm="ortho"))
-    image = np.sqrt(image_power.take(cropped_positions(n_columns, shape[1]), axis=1))
+    hybrid = _along_readout(lines, shape[0])
+    image = _along_phase(hybrid, columns, n_columns, shape[1])
 
     if sampling.is_2d:
         density = ndimage.uniform_filter(sampling.measured.astype(np.float32), DENSITY_WINDOW)[:, columns]
@@ -56,14 +46,37 @@ def zero_fill(kspace: Complexes, sampling: Sampling, shape: tuple[int, int]) -> 
         image=image * np.float32(peak),
         noise_level=peak * _edge_level(power, columns / n_columns - 0.5),
         missing_level=(peak * np.sqrt(missing_power / n_columns)).astype(np.float32),
+        spike_level=peak * (spike_power(power, columns - n_columns // 2) / (n_rows * n_columns)) ** 0.5,
         n_coils=n_coils,
         sampling=sampling,
     )
 
 
 def fully_sampled_image(kspace: Complexes, shape: tuple[int, int]) -> Floats:
-    everything = np.ones(kspace.shape[-1], bool)
-    return zero_fill(kspace, Sampling(everything, everything), shape).image
+    lines, n_columns = kspace.astype(np.complex64, order="C"), kspace.shape[2]
+    peak = _normalise(lines)
+    return _along_phase(_along_readout(lines, shape[0]), slice(None), n_columns, shape[1]) * np.float32(peak)
+
+
+def _normalise(lines: Complexes) -> float:
+    """Divide in place by the peak, and return it. Squares of extreme samples would leave float32's range."""
+    peak = float(np.abs(lines.view(np.float32)).max()) or 1.0
+    lines *= np.float32(1 / peak)
+    return peak
+
+
+def _along_readout(lines: Complexes, n_kept: int) -> Complexes:
+    hybrid = fft.ifft(lines, axis=1, norm="ortho", overwrite_x=True)
+    return hybrid.take(cropped_positions(lines.shape[1], n_kept), axis=1)
+
+
+def _along_phase(hybrid: Complexes, columns: np.ndarray | slice, n_columns: int, n_kept: int) -> Floats:
+    power = np.zeros((hybrid.shape[1], n_columns), np.float32)
+    grid = np.zeros((1, *power.shape), np.complex64)
+    for coil in hybrid:  # one coil at a time stays in the cache
+        grid[0][:, columns] = coil
+        power += coil_power(fft.ifft(grid, norm="ortho"))
+    return np.sqrt(power.take(cropped_positions(n_columns, n_kept), axis=1))
 
 
 def _edge_level(power: Floats, column_frequencies: Floats) -> float:

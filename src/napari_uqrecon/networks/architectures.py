@@ -1,9 +1,11 @@
 """Descriptions of networks, as recipes and model folders store them. torch is imported only to build one."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import Field
 
+from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.schema import Schema
 
 if TYPE_CHECKING:
@@ -16,7 +18,6 @@ Pools = Annotated[int, Field(ge=1, le=6)]
 class Architecture(Schema):
     # Maps that a reconstructor appends to its outputs, as clues for the error network.
     n_evidence: ClassVar[int] = 0
-    needs_kspace: ClassVar[bool] = False
 
     def build(self, spec: "NetworkSpec") -> "nn.Module":
         raise NotImplementedError
@@ -39,13 +40,69 @@ class UnetArchitecture(Architecture):
         residual = self.residual and spec.reconstructs
         return FastUnet(1, spec.outputs, self.channels, self.pools, spec.dropout, residual)
 
-    def for_variance(self) -> "UnetArchitecture":
-        """The architecture of a variance network that works beside this backbone."""
-        return self
-
     @property
     def least_side(self) -> int:
         return 2 ** (self.pools + 1)
+
+
+class AdaptiveCsArchitecture(Architecture):
+    n_evidence: ClassVar[int] = 17
+
+    name: Literal["adaptive-cs"] = "adaptive-cs"
+    blocks: Annotated[int, Field(ge=1, le=64)]
+    channels: Annotated[int, Field(ge=8, le=256)]
+    pools: Pools
+    slices: Literal[1, 3] = 1  # that are reconstructed together
+    solver_steps: Annotated[int, Field(ge=0, le=64)] = 0  # of conjugate gradients, after each block
+    shared: bool = False  # one set of weights for all blocks
+    coils: Annotated[int, Field(ge=1, le=256)] = 8  # more are compressed to this many
+
+    def build(self, spec: "NetworkSpec") -> "nn.Module":
+        from napari_uqrecon.networks.adaptive_cs import AdaptiveCsNet
+
+        settings = self.model_dump(exclude={"name", "coils"})
+        return AdaptiveCsNet(spec.outputs, dropout=spec.dropout, reconstructs=spec.reconstructs, **settings)
+
+
+class VarnetArchitecture(Architecture):
+    name: Literal["varnet"] = "varnet"
+    cascades: Annotated[int, Field(ge=1, le=64)]
+    channels: Channels
+    pools: Pools
+    sensitivity_channels: Channels
+    sensitivity_pools: Pools
+
+    def build(self, spec: "NetworkSpec") -> "nn.Module":
+        from napari_uqrecon.networks.varnet import NormalisedVarnet
+
+        _require_plain(self.name, spec)
+        return NormalisedVarnet(
+            self.cascades, self.sensitivity_channels, self.sensitivity_pools, self.channels, self.pools
+        )
+
+
+CUSTOM_BUILDERS: "dict[str, Callable[[], nn.Module]]" = {}
+
+
+def register_network(label: str, build: "Callable[[], nn.Module]") -> None:
+    """Say how to build an adopted network of your own. Model folders hold weights, and never code."""
+    CUSTOM_BUILDERS[label] = build
+
+
+class CustomArchitecture(Architecture):
+    name: Literal["custom"] = "custom"
+    label: str
+
+    def build(self, spec: "NetworkSpec") -> "nn.Module":
+        _require_plain(self.name, spec)
+        if self.label not in CUSTOM_BUILDERS:
+            raise UqreconError(f"the network {self.label!r} is a custom one; call register_network for it first")
+        return CUSTOM_BUILDERS[self.label]()
+
+
+def _require_plain(name: str, spec: "NetworkSpec") -> None:
+    if spec.dropout or spec.outputs > 1 or not spec.reconstructs:
+        raise UqreconError(f"a {name} network gives one image, with no dropout and no variance head")
 
 
 class ContextArchitecture(Architecture):
@@ -61,8 +118,9 @@ class ContextArchitecture(Architecture):
         return ErrorNetwork(spec.evidence, spec.outputs, self.channels, self.pools)
 
 
-Backbone = UnetArchitecture
-AnyArchitecture = Annotated[UnetArchitecture | ContextArchitecture, Field(discriminator="name")]
+_Reconstructor = UnetArchitecture | AdaptiveCsArchitecture | VarnetArchitecture | CustomArchitecture
+Backbone = Annotated[_Reconstructor, Field(discriminator="name")]
+AnyArchitecture = Annotated[_Reconstructor | ContextArchitecture, Field(discriminator="name")]
 
 
 class NetworkSpec(Schema):

@@ -8,7 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_uqrecon.io.arrays import Floats
+from napari_uqrecon.io.arrays import Complexes, Floats
+from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.sampling import Sampling
+from napari_uqrecon.mri.coil_data import CoilData
 from napari_uqrecon.mri.zero_filled import ZeroFilled
 
 LEAST_LEVEL = 1e-3  # standard deviations; keeps logarithms finite
@@ -28,6 +31,11 @@ class Inputs:
     def map(self, change: Callable[[Tensor], Tensor]) -> Self:
         context = None if self.context is None else change(self.context)
         return type(self)(change(self.image), context, tuple(map(change, self.raw)))
+
+    @property
+    def rows_are_independent(self) -> bool:
+        """False where a 2-D mask or whole k-space ties the rows together. The mask is the second raw input."""
+        return not self.raw or self.raw[1].shape[-2] == 1
 
     @property
     def signal(self) -> Tensor:
@@ -81,3 +89,28 @@ def image_inputs(zero_filled: ZeroFilled, normalisation: Normalisation) -> Input
     ]
     context = np.stack(np.broadcast_arrays(*facts)).astype(np.float32)
     return Inputs(normalisation.apply(zero_filled.image), torch.from_numpy(context)[None, :, :, None])
+
+
+def coil_inputs(stack: Sequence[CoilData], zero_filled: ZeroFilled, units: Normalisation) -> tuple[Tensor, ...]:
+    """The `raw` inputs of an unrolled backbone, for a stack of neighbouring slices."""
+    middle = stack[len(stack) // 2]
+    levels = (units.mean / units.divisor, zero_filled.noise_level / units.divisor, middle.dropped_power)
+    mask = np.fft.ifftshift(zero_filled.sampling.measured).astype(np.float32)
+    arrays = [
+        np.stack([data.coil_images for data in stack]),  # (slice, coil, row, column)
+        np.atleast_2d(mask)[None, None],  # (1, 1, 1 or row, column)
+        np.stack([data.maps.sensitivities for data in stack]),  # (slice, set, coil, row, column)
+        np.stack([data.maps.eigenvalues for data in stack]),  # (slice, set, row, column)
+        np.stack(np.broadcast_arrays(*levels))[..., None].astype(np.float32),  # (level, row, 1)
+    ]
+    return tuple(torch.from_numpy(array)[None] for array in arrays)
+
+
+def kspace_inputs(kspace: Complexes, sampling: Sampling, units: Normalisation) -> tuple[Tensor, ...]:
+    """The `raw` inputs of a VarNet: masked (coil, row, column) k-space, its (row, column) mask, and the mean."""
+    if sampling.is_2d:
+        raise UqreconError("a VarNet takes column masks only, and this one is 2-D")
+    masked = np.where(sampling.measured, kspace, 0) / np.float32(units.divisor)
+    mask = np.broadcast_to(sampling.measured, kspace.shape[1:]).copy()
+    mean = torch.full((1, 1, 1, 1), units.mean / units.divisor)
+    return torch.from_numpy(masked)[None], torch.from_numpy(mask)[None], mean

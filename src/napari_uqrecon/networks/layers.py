@@ -20,6 +20,12 @@ def sampling_dropout(seed: int) -> Iterator[None]:
         _dropout_source.reset(token)
 
 
+def convolution(n_inputs: int, n_outputs: int, stride: int = 1) -> nn.Sequential:
+    layer = nn.Conv2d(n_inputs, n_outputs, 3, stride, padding=1)
+    nn.init.kaiming_normal_(layer.weight, a=0.5)
+    return nn.Sequential(layer, nn.LeakyReLU(0.1, inplace=True))
+
+
 class ChannelDropout(nn.Module):
     """Drops whole channels.
 

@@ -9,7 +9,7 @@ from uqrecon_training.stage import Plan, Stage
 
 def plan(recipe: Recipe) -> Plan:
     members = member_stages(recipe)
-    variance = NetworkSpec(architecture=recipe.backbone.for_variance(), reconstructs=False)
+    variance = NetworkSpec(architecture=recipe.variance_network or recipe.backbone, reconstructs=False)
     stages = [
         Stage(
             {f"multi-task-{index}": member.networks[member.name], f"multi-task-variance-{index}": variance},

@@ -8,6 +8,7 @@ from scipy import ndimage
 from skimage import draw, transform
 
 from napari_uqrecon.io.arrays import Complexes, Floats, bright_level
+from napari_uqrecon.io.header import Spacing
 
 CONTRAST_KNOTS = np.array([0, 0.1, 0.25, 0.45, 0.7, 1.0, 2.0])
 TISSUE_LEVEL = 0.12
@@ -16,7 +17,7 @@ TISSUE_LEVEL = 0.12
 @dataclass(frozen=True)
 class Anatomy:
     images: Floats  # (slice, row, column), bright tissue near 1
-    slice_mm: float | None = None
+    spacing_mm: Spacing | None = None
 
     @cached_property
     def extent(self) -> Floats:
@@ -89,10 +90,14 @@ def render(
     return (magnitude * (np.cos(phase) + 1j * np.sin(phase))).astype(np.complex64)
 
 
-def _pose(image: Floats, extent: Floats, look: Appearance, shape: tuple[int, int]) -> Floats:
+def source_step(extent: Floats, look: Appearance, n_columns: int) -> float:
+    """Source pixels for each rendered pixel."""
     height, width = extent[2:] - extent[:2]
-    seen_width = height if abs(np.sin(look.angle)) > 0.7 else width
-    step = seen_width / (look.fill * shape[1])  # source pixels per rendered pixel
+    return float((height if abs(np.sin(look.angle)) > 0.7 else width) / (look.fill * n_columns))
+
+
+def _pose(image: Floats, extent: Floats, look: Appearance, shape: tuple[int, int]) -> Floats:
+    step = source_step(extent, look, shape[1])
     if step > 1.3:
         image = ndimage.gaussian_filter(image, 0.35 * step)
     centre = (0.5 + np.array(look.shift)) * shape

@@ -11,6 +11,7 @@ from PIL import Image
 
 from napari_uqrecon.io.arrays import Floats
 from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.header import Spacing
 from uqrecon_training.simulation.anatomy import TISSUE_LEVEL, Anatomy, without_background
 
 VOLUME_SUFFIXES = (".nii", ".nii.gz")
@@ -32,7 +33,7 @@ def subject_of(path: Path) -> str | None:
 def load_anatomy(path: Path) -> Anatomy:
     """The slices of `path` that hold tissue."""
     try:
-        images, slice_mm = _read_volume(path) if _is_volume(path) else (_read_picture(path), None)
+        images, spacing_mm = _read_volume(path) if _is_volume(path) else (_read_picture(path), None)
     except (OSError, EOFError, ImageFileError, zlib.error) as error:
         raise UqreconError(f"{path}: not a readable image ({error})") from error
     if not np.isfinite(images).all():
@@ -42,7 +43,7 @@ def load_anatomy(path: Path) -> Anatomy:
     holds_tissue &= np.ptp(images, axis=(1, 2)) > TISSUE_LEVEL  # resampled volumes can end in filler
     if not holds_tissue.any():
         raise UqreconError(f"{path}: the image is empty")
-    return Anatomy(np.ascontiguousarray(images[holds_tissue]), slice_mm)
+    return Anatomy(np.ascontiguousarray(images[holds_tissue]), spacing_mm)
 
 
 def _is_volume(path: Path) -> bool:
@@ -54,10 +55,11 @@ def _read_picture(path: Path) -> Floats:
         return np.asarray(picture.convert("F"))[None]
 
 
-def _read_volume(path: Path) -> tuple[Floats, float]:
+def _read_volume(path: Path) -> tuple[Floats, Spacing]:
     volume = nibabel.funcs.squeeze_image(nibabel.load(path))
     if len(volume.shape) not in (2, 3):
         raise UqreconError(f"{path}: has {len(volume.shape)} dimensions; give one 3-D volume a file")
     voxels = np.atleast_3d(volume.get_fdata(dtype=np.float32))
     axis = int(np.argmin(voxels.shape))  # slices are the shortest axis
-    return np.moveaxis(voxels, axis, 0), float((*volume.header.get_zooms(), 1.0)[axis])
+    sizes = [float(size) for size in (*volume.header.get_zooms(), 1.0)[:3]]
+    return np.moveaxis(voxels, axis, 0), (sizes.pop(axis), sizes[0], sizes[1])

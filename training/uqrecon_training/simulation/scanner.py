@@ -6,10 +6,11 @@ import numpy as np
 from pydantic import AfterValidator, Field
 
 from napari_uqrecon.io.arrays import Complexes, Floats, bright_level, centre_crop
+from napari_uqrecon.io.header import Spacing
 from napari_uqrecon.io.schema import Schema
 from napari_uqrecon.mri.coils import draw_coil_array
 from napari_uqrecon.mri.fourier import to_image, to_kspace
-from uqrecon_training.simulation.anatomy import Anatomy, draw_appearance, render
+from uqrecon_training.simulation.anatomy import Anatomy, draw_appearance, render, source_step
 
 # Anatomy is drawn on a finer grid and cut in k-space, so that edges ring as measured ones do.
 FINENESS = 1.4
@@ -32,6 +33,9 @@ class SimulationRanges(Schema):
     coils: Annotated[tuple[Coils, Coils], AfterValidator(_rising)] = (1, 16)
     columns: Annotated[tuple[Columns, Columns], AfterValidator(_rising)] = (96, 320)
     noise: Annotated[tuple[Noise, Noise], AfterValidator(_rising)] = (0.003, 0.12)  # of bright tissue
+    column_step: Annotated[int, Field(ge=1, le=32)] = 1  # widths are multiples of this
+    # The most that a scan departs from one image under fixed coil maps, as a share of its signal.
+    imperfection: Annotated[float, Field(ge=0, le=0.5)] = 0.0
 
 
 class SimulatedScan:
@@ -40,7 +44,7 @@ class SimulatedScan:
     def __init__(self, anatomy: Anatomy, ranges: SimulationRanges, rng: np.random.Generator) -> None:
         self._anatomy, self._rng = anatomy, rng
         self.n_coils = int(_log_uniform(rng, ranges.coils[0], ranges.coils[1] + 0.99))
-        n_columns = round(_log_uniform(rng, *ranges.columns))
+        n_columns = round(_log_uniform(rng, *ranges.columns) / ranges.column_step) * ranges.column_step
         n_rows = max(32, round(n_columns * rng.uniform(0.85, 1.3)))
         self.grid_shape = (n_rows, n_columns)
         phase_oversampled = rng.random() < 0.2
@@ -64,6 +68,15 @@ class SimulatedScan:
         self.acquired = _draw_acquired_columns(rng, n_columns)
         self._echo_offset = (rng.normal(0, 2.5), rng.normal(0, min(1.0, n_columns / 200)))  # samples
         self._window = _draw_window(rng, self.grid_shape) * self.acquired
+        self._imperfection = ranges.imperfection and ranges.imperfection * rng.random() ** 2
+
+    @property
+    def spacing_mm(self) -> Spacing | None:
+        if self._anatomy.spacing_mm is None:
+            return None
+        slice_mm, *pixel_mm = self._anatomy.spacing_mm
+        size = source_step(self._anatomy.extent, self._look, self._object_shape[1]) * sum(pixel_mm) / 2
+        return slice_mm, size, size
 
     def read_kspace(self, index: int) -> Complexes:
         """(coil, row, column)."""
@@ -73,10 +86,22 @@ class SimulatedScan:
         for axis, offset in enumerate(self._echo_offset):
             ramp = np.exp(2j * np.pi * offset * np.arange(anatomy.shape[axis]) / self.grid_shape[axis])
             anatomy *= np.expand_dims(ramp, 1 - axis)
-        kspace = to_kspace(self._folded(self._coils.sensitivities * anatomy))
+        coil_images = self._coils.sensitivities * anatomy
+        if self._imperfection:
+            coil_images += self._displaced_signal(anatomy)
+        kspace = to_kspace(self._folded(coil_images))
+        if self._imperfection:  # lines differ a little in phase and height, from flow and echo trains
+            jitter = self._rng.normal(0, self._imperfection / 5, (2, self.grid_shape[1]))
+            kspace *= np.exp(jitter[0] + 1j * jitter[1]).astype(np.complex64)
         level = self._noise * FINENESS * bright_level(self._look.contrast[:-1])
         kspace += np.float32(level) * self._coils.noise(self._rng, self.grid_shape)
         return kspace * self._window
+
+    def _displaced_signal(self, anatomy: Complexes) -> Complexes:
+        """Signal from elsewhere in the slice's thickness, which the coils see with other weights."""
+        shifted = np.roll(anatomy, self._rng.integers(-2, 3, 2), (0, 1)) - anatomy
+        weights = self._rng.normal(0, 2 * self._imperfection, (self.n_coils, 1, 2)).view(np.complex128)
+        return self._coils.sensitivities * weights.astype(np.complex64) * shifted
 
     def _folded(self, coil_images: Complexes) -> Complexes:
         """Anatomy outside the field of view comes back in on the other side."""

@@ -1,0 +1,103 @@
+"""Plant a lesion in k-space, reconstruct again, and see how much of it survives. No reference is needed."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from napari_uqrecon.analysis.regions import interior_of
+from napari_uqrecon.inference.runner import Run, SliceResult
+from napari_uqrecon.io.arrays import Complexes, Floats, bright_level, centre_crop
+from napari_uqrecon.io.sampling import Sampling
+from napari_uqrecon.mri.fourier import coil_power, to_image, to_kspace
+
+DIAMETERS = (3.0, 6.0, 12.0)  # pixels
+CONTRASTS = (-0.2, 0.2, 0.5)  # of bright tissue
+LOST_BELOW = 0.5  # survival
+MOST_STUDIED_SLICES = 3
+
+
+@dataclass(frozen=True)
+class Lesion:
+    """Positions are in the stored orientation."""
+
+    index: int  # slice
+    row: float
+    column: float
+    diameter: float  # pixels
+    contrast: float  # of bright tissue; a dark lesion takes away no more than is there
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Images are (row, column). `after` is not the patient's image."""
+
+    lesion: Lesion
+    before: Floats
+    planted: Floats  # the change that a perfect reconstruction would show
+    after: Floats
+    survival: float  # 1 if the lesion comes back whole, and 0 if it is gone
+    error_rise: float  # mean expected error in the lesion, over what it was
+
+
+def probe(run: Run, lesion: Lesion, bright: float, before: SliceResult | None = None) -> Probe:
+    kspace_at = run.kspace_around(lesion.index)
+    before = before or run.predict_kspace(kspace_at)
+    image = before.maps["reconstruction"]
+    rows, columns = np.indices(image.shape)
+    disc = np.clip(lesion.diameter / 2 + 0.5 - np.hypot(rows - lesion.row, columns - lesion.column), 0, 1)
+    wanted = np.zeros(run.volume.grid_shape, np.complex64)
+    centre_crop(wanted, run.volume.image_shape)[:] = disc * np.maximum(lesion.contrast * bright, -image.clip(0))
+    kspace = kspace_at(0)
+    changed = kspace + to_kspace(_coil_weights(kspace, run.sampling) * wanted).astype(np.complex64)
+    after = run.predict_kspace(lambda step: kspace_at(step) if step else changed)
+
+    # Zero padding blurs the lesion in the fully sampled image too, which is no fault of the model.
+    measured = run.sampling.measured_columns
+    acquired = run.volume.acquired.copy()
+    acquired[measured[0] : measured[-1] + 1] = True
+    planted = centre_crop(to_image(to_kspace(wanted) * acquired).real, run.volume.image_shape)
+    expected, change = planted.astype(np.float64) * disc, after.maps["reconstruction"] - image
+    doubt = [float((result.maps["expected_error"] * disc).sum()) for result in (before, after)]
+    return Probe(
+        lesion,
+        image,
+        planted,
+        after.maps["reconstruction"],
+        survival=float((change * expected).sum() / ((planted * expected).sum() or np.nan)),
+        error_rise=doubt[1] / (doubt[0] or np.nan),
+    )
+
+
+def lesion_study(run: Run, bright: float) -> list[dict[str, float]]:
+    """One lesion of each size and contrast, at seeded places deep in tissue, on a few slices."""
+    n_slices, rng, outcomes = run.volume.n_slices, np.random.default_rng(0), []
+    for index in np.unique(np.linspace(0, n_slices, MOST_STUDIED_SLICES + 2)[1:-1].astype(int)).tolist():
+        before = run.predict_kspace(run.kspace_around(index))
+        # From the zero-filled image, so that every method gets the same places.
+        image = before.maps["zero_filled"]
+        places = np.argwhere(interior_of(image, bright_level(image)) & (image > 0.25 * bright))
+        for diameter, contrast in product(DIAMETERS, CONTRASTS) if len(places) else ():
+            row, column = places[rng.integers(len(places))]
+            found = probe(run, Lesion(index, row, column, diameter, contrast), bright, before)
+            outcomes.append(
+                {
+                    "diameter": diameter,
+                    "contrast": contrast,
+                    "survival": found.survival,
+                    "error_rise": found.error_rise,
+                }
+            )
+    return outcomes
+
+
+def _coil_weights(kspace: Complexes, sampling: Sampling) -> Complexes:
+    """Each coil's share of the tissue's signal, with its phase, from the sampled centre."""
+    centre = np.where(sampling.measured, kspace, 0)
+    widths = (max(sampling.centre_lines, 2 if sampling.is_2d else 32), sampling.centre_lines)
+    for axis, width in enumerate(widths, start=1):
+        offsets = (np.arange(centre.shape[axis]) - centre.shape[axis] // 2) / (width / 2 + 0.5)
+        window = np.cos(np.pi / 2 * offsets.clip(-1, 1)).astype(np.float32)
+        centre = centre * np.expand_dims(window, 2 - axis)
+    coils = to_image(centre / (np.abs(centre).max() or 1))
+    return coils / (np.sqrt(coil_power(coils)) + 1e-12)

@@ -1,0 +1,57 @@
+"""Suspect regions: where the expected error peaks inside tissue, ranked in 3-D."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from napari_uqrecon.io.arrays import TISSUE_SHARE_OF_BRIGHT, Flags, Floats
+
+RIM_SHARE = 0.2  # of the distance from the skin to the deepest point; about scalp and skull in a head
+PEAK_PERCENTILE = 98.5
+LEAST_PIXELS = 6
+MOST_REGIONS = 20
+
+
+@dataclass(frozen=True)
+class Region:
+    """The peak's position is in the stored orientation, and errors are shares of bright tissue."""
+
+    index: int  # slice
+    row: int
+    column: int
+    diameter: float  # pixels, in the peak's slice
+    n_slices: int
+    peak_error: float
+
+
+def interior_of(image: Floats, bright: float) -> Flags:
+    """The body in a (row, column) image, without its rim. Dark structures inside it count."""
+    smooth = ndimage.uniform_filter(image, 3)[::2, ::2]
+    # Where noise or ghosts lift the air, the level rises with them.
+    level = max(TISSUE_SHARE_OF_BRIGHT * bright, min(1.5 * float(np.percentile(smooth, 10)), 0.25 * bright))
+    body = ndimage.binary_fill_holes(ndimage.binary_closing(np.pad(smooth > level, 2, "edge"), iterations=2))
+    depth = ndimage.distance_transform_edt(np.pad(body[2:-2, 2:-2], 1))[1:-1, 1:-1]
+    interior = depth > RIM_SHARE * depth.max()
+    return interior.repeat(2, 0).repeat(2, 1)[: image.shape[0], : image.shape[1]]
+
+
+def suspect_regions(reconstruction: Floats, expected_error: Floats, bright: float) -> list[Region]:
+    """Worst first. They are the worst of this volume, however small its errors are."""
+    interior = np.stack([interior_of(image, bright) for image in reconstruction])
+    error = ndimage.uniform_filter(expected_error / np.float32(bright), (1, 3, 3)) * interior
+    if not error.any():
+        return []
+    floor = np.percentile(error[interior], PEAK_PERCENTILE)
+    labels, _ = ndimage.label(error >= floor)
+    scored = []
+    for label, box in enumerate(ndimage.find_objects(labels), start=1):
+        inside = labels[box] == label
+        if inside.sum() >= LEAST_PIXELS:
+            values = error[box] * inside
+            peak = np.unravel_index(values.argmax(), values.shape)
+            index, row, column = (int(axis.start + at) for axis, at in zip(box, peak, strict=True))
+            diameter = float(2 * np.sqrt(inside[peak[0]].sum() / np.pi))
+            region = Region(index, row, column, diameter, len(inside), float(values.max()))
+            scored.append((float((values[inside] - floor).sum()), region))
+    return [region for _, region in sorted(scored, key=lambda pair: -pair[0])[:MOST_REGIONS]]

@@ -1,0 +1,119 @@
+"""What the commands share: options, refusals and batches."""
+
+import functools
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, ParamSpec
+
+import typer
+
+from napari_uqrecon.io.errors import UqreconError
+
+Arguments = ParamSpec("Arguments")
+
+Scans = Annotated[list[Path], typer.Argument(metavar="FILE|DIR...", help="fastMRI files, or folders of them.")]
+Output = Annotated[Path, typer.Option("--output", "-o", help="Where to write.")]
+ModelName = Annotated[str | None, typer.Option("--model", help="A shipped model's name, or a model folder.")]
+MethodName = Annotated[str | None, typer.Option("--method", help="See `uqrecon models`. Default: distilled.")]
+MethodNames = Annotated[list[str] | None, typer.Option("--method", help="Repeat for several. Default: all.")]
+Acceleration = Annotated[float | None, typer.Option(help="For fully sampled scans. Default: 4.")]
+Mask = Annotated[
+    str | None,
+    typer.Option(
+        help="random, equispaced_fraction, equispaced, magic, magic_fraction or random_2d. "
+        "Default: equispaced_fraction for fastMRI brains, else random."
+    ),
+]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
+Seed = Annotated[int, typer.Option(min=0, help="Fixes random draws. The mask follows the file's name.")]
+Precision = Annotated[str, typer.Option(help="auto, or float32 to turn reduced precision off.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier output.")]
+Shard = Annotated[
+    str | None,
+    typer.Option(metavar="I/N", help="Take every N-th file from the I-th, counting from 0. Default: by rank."),
+]
+
+
+def new_app(description: str) -> typer.Typer:
+    return typer.Typer(
+        help=description,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+
+
+def say(text: object, error: bool = False) -> None:
+    """File names and attributes may hold anything, so control characters are shown and not sent."""
+    stream = sys.stderr if error else sys.stdout
+    shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(text))
+    encoding = stream.encoding or "utf-8"
+    print(shown.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+def refusing(command: Callable[Arguments, None]) -> Callable[Arguments, None]:
+    """A refusal ends the command with its message alone."""
+
+    @functools.wraps(command)
+    def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
+        batch = Batch()
+        with batch.attempt():
+            command(*args, **kwargs)
+        batch.exit_if_refused()
+
+    return guarded
+
+
+class Batch:
+    """Lets the good files finish, and remembers the others."""
+
+    def __init__(self) -> None:
+        self.refusals: list[str] = []
+
+    @contextmanager
+    def attempt(self, subject: object = None) -> Iterator[None]:
+        try:
+            yield
+        except UqreconError as error:
+            self._refuse(str(error))
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            self._refuse(f"{error.filename or subject or 'a file'}: {error.strerror or error}")
+        except MemoryError:
+            self._refuse(f"{subject or 'the job'}: does not fit in memory")
+
+    def exit_if_refused(self) -> None:
+        if self.refusals:
+            raise typer.Exit(1)
+
+    def _refuse(self, message: str) -> None:
+        self.refusals.append(message)
+        say(f"error: {message}", error=True)
+
+
+def own_share(paths: Sequence[Path], shard: str | None) -> Sequence[Path]:
+    """This process's files, by `--shard` or else by its rank under torchrun or srun."""
+    ranked = (("RANK", "WORLD_SIZE"), ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"))
+    shard = shard or next((f"{os.environ[i]}/{os.environ[n]}" for i, n in ranked if {i, n} <= set(os.environ)), "0/1")
+    index, _, count = shard.partition("/")
+    if not (index.isdecimal() and count.isdecimal() and int(index) < int(count)):
+        raise UqreconError(f"--shard {shard}: expected I/N with I from 0 to N - 1")
+    share = paths[int(index) :: int(count)]
+    if int(count) > 1:
+        say(f"shard {shard}: {len(share)} of {len(paths)} files")
+    return share
+
+
+def local_device(device: str) -> str:
+    """Under torchrun or srun, each rank on a node takes its own GPU."""
+    import torch
+
+    rank = os.environ.get("LOCAL_RANK") or os.environ.get("SLURM_LOCALID")
+    if rank and device in ("auto", "cuda") and torch.cuda.device_count() > 1:
+        return f"cuda:{int(rank) % torch.cuda.device_count()}"
+    return device

@@ -1,0 +1,81 @@
+"""`uqrecon info` and `uqrecon models`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from napari_uqrecon.cli.common import Batch, Scans, say
+from napari_uqrecon.io.discovery import find_files
+
+
+def info(files: Scans, as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list.")] = False) -> None:
+    """Describe scans and results."""
+    batch, described = Batch(), []
+    for path in find_files(files):
+        with batch.attempt(path):
+            described.append({"file": str(path)} | _describe(path))
+    if as_json:
+        say(json.dumps(described, indent=1))
+    for facts in [] if as_json else described:
+        say(facts.pop("file"))
+        for name, value in facts.items():
+            if value not in (None, "", ()):
+                say(f"  {name.replace('_', ' '):<22}{_in_words(value)}")
+    batch.exit_if_refused()
+
+
+def models(
+    folders: Annotated[list[Path] | None, typer.Argument(help="Model folders to list too.")] = None,
+) -> None:
+    """List the shipped models and those in the current folder, with their methods."""
+    from napari_uqrecon.inference.card import CARD_NAME, read_card, shipped_models
+
+    batch = Batch()
+    own = folders or sorted(path.parent for path in Path().glob(f"*/{CARD_NAME}"))
+    for name, folder in (shipped_models() | {f"./{f}" if not f.is_absolute() else str(f): f for f in own}).items():
+        with batch.attempt(folder):
+            card = read_card(folder)
+            cohort = card.calibrated_on
+            kind = "simulated" if cohort.is_simulated else "measured"
+            say(f"{name}: {card.backbone.name} backbone, calibrated on {kind} scans of {len(cohort.patients)} patients")
+            for method, entry in card.methods.items():
+                say(f"  {method:<18}{entry.summary}{' (default)' if method == card.default_method else ''}")
+    batch.exit_if_refused()
+
+
+def _describe(path: Path) -> dict[str, Any]:
+    from napari_uqrecon.io.hdf5 import kind_of
+    from napari_uqrecon.io.volume import open_volume
+
+    if kind_of(path) == "result":
+        from napari_uqrecon.io.prediction import read_provenance
+
+        return {"kind": "result"} | read_provenance(path).model_dump(exclude={"source_fingerprint"})
+    volume = open_volume(path)
+    sampling = volume.sampling
+    return {
+        "kind": "scan",
+        "acquisition": volume.acquisition,
+        "slices": volume.n_slices,
+        "coils": volume.n_coils,
+        "kspace_shape": volume.grid_shape,
+        "image_shape": volume.image_shape,
+        "spacing_mm": volume.spacing_mm,
+        "fully_sampled": sampling is None,
+        "true_acceleration": sampling and sampling.true_acceleration,
+        "mask_dimensions": sampling and sampling.mask.ndim,
+        "centre_lines": sampling and sampling.centre_lines,
+        "has_reference": volume.has_reference,
+        "simulated": volume.is_simulated,
+        "warnings": volume.warnings,
+    }
+
+
+def _in_words(value: object) -> str:
+    if isinstance(value, tuple):
+        return (" " if isinstance(value[0], str) else " x ").join(map(_in_words, value))
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,93 @@
+"""A result as two Secondary Capture series, marked as derived and for research.
+
+They hold no patient identity, position or orientation, because the source establishes none.
+"""
+
+from copy import deepcopy
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+from pydicom import Dataset
+from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
+from pydicom.valuerep import format_number_as_ds
+
+from napari_uqrecon.analysis.percent import NOT_SAFE, TOP_OVER_THRESHOLD, display_level
+from napari_uqrecon.export.overlay import WHITE_OVER_BRIGHT, overlaid
+from napari_uqrecon.io.atomic import refuse_existing, replacing
+from napari_uqrecon.io.prediction import Prediction
+
+SERIES = ("image", "overlay")
+MOST_STORED = 2**16 - 1
+UNKNOWN = ("PatientName", "PatientBirthDate", "PatientSex", "ReferringPhysicianName", "AccessionNumber")
+
+
+def write_dicom(prediction: Prediction, folder: Path, threshold: float, overwrite: bool) -> None:
+    """Rows are flipped, as the viewer shows them. The image series rescales to the source's units."""
+    earlier = [path for series in SERIES for path in (folder / series).glob("[0-9][0-9][0-9][0-9].dcm")]
+    for path in earlier:
+        refuse_existing(path, overwrite)
+    images = prediction.reconstruction[:, ::-1]
+    level = display_level(prediction.zero_filled.__getitem__, len(images))
+    lowest = min(float(images.min()), 0.0)
+    slope = (float(images.max()) - lowest) / MOST_STORED or 1.0
+    study, written = _study(prediction), set()
+    for number, series in enumerate(SERIES, start=1):
+        series_uid = generate_uid(None)
+        for index, image in enumerate(images):
+            dataset = deepcopy(study)
+            dataset.SeriesInstanceUID, dataset.SeriesNumber, dataset.InstanceNumber = (
+                series_uid,
+                number,
+                index + 1,
+            )
+            dataset.SOPInstanceUID = generate_uid(None)
+            caution = "FIT CHECK FAILED " if prediction.warnings else ""
+            dataset.SeriesDescription = f"RESEARCH ONLY {caution}uqrecon {series}"
+            if series == "image":
+                stored = np.round((image.astype(np.float64) - lowest) / slope).astype(np.uint16)
+                dataset.set_pixel_data(stored, "MONOCHROME2", 16, generate_instance_uid=False)
+                dataset.RescaleSlope, dataset.RescaleIntercept, dataset.RescaleType = (
+                    _ds(slope),
+                    _ds(lowest),
+                    "US",
+                )
+                dataset.WindowCenter = _ds(WHITE_OVER_BRIGHT * level / 2)
+                dataset.WindowWidth, dataset.VOILUTFunction = _ds(WHITE_OVER_BRIGHT * level), "LINEAR_EXACT"
+            else:
+                percent = prediction.expected_error[index, ::-1] * (100 / level)
+                dataset.set_pixel_data(
+                    overlaid(image, percent, level, threshold), "RGB", 8, generate_instance_uid=False
+                )
+                dataset.DerivationDescription = (
+                    f"Expected error, from red at {threshold:g} % to yellow at {TOP_OVER_THRESHOLD * threshold:g} % "
+                    f"of bright tissue. {NOT_SAFE}"
+                )
+            path = folder / series / f"{index:04d}.dcm"
+            with replacing(path) as draft:
+                dataset.save_as(draft, enforce_file_format=True)
+            written.add(path)
+    for path in set(earlier) - written:  # slices of a longer volume would pass for this one's
+        path.unlink()
+
+
+def _study(prediction: Prediction) -> Dataset:
+    made, now, dataset = prediction.provenance, datetime.now().astimezone(), Dataset()
+    dataset.SpecificCharacterSet, dataset.SOPClassUID = "ISO_IR 192", SecondaryCaptureImageStorage
+    dataset.update(dict.fromkeys((*UNKNOWN, "PatientOrientation", "Laterality"), ""))
+    dataset.StudyInstanceUID = generate_uid(None)
+    # A new id for each export, so that an archive never files two people as one.
+    dataset.PatientID, dataset.StudyID = f"UQRECON-{dataset.StudyInstanceUID[-12:]}", "RESEARCH"
+    dataset.StudyDate, dataset.StudyTime = now.strftime("%Y%m%d"), now.strftime("%H%M%S")
+    dataset.Modality, dataset.ConversionType, dataset.Manufacturer = "MR", "WSD", "napari-uqrecon"
+    dataset.ImageType, dataset.BurnedInAnnotation = ["DERIVED", "SECONDARY"], "NO"
+    comment = " ".join(["Research use only, not for diagnosis.", f"{made.label}.", *made.warnings])
+    dataset.ImageComments = "".join(filter(str.isprintable, comment))[:2000]
+    if made.spacing_mm:
+        dataset.PixelSpacing = [_ds(size) for size in made.spacing_mm[1:]]
+        dataset.SpacingBetweenSlices = _ds(made.spacing_mm[0])
+    return dataset
+
+
+def _ds(value: float) -> str:
+    return format_number_as_ds(float(value))

@@ -1,0 +1,45 @@
+"""Export a result in any of the formats."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import h5py
+
+from napari_uqrecon.analysis.percent import DEFAULT_THRESHOLD
+from napari_uqrecon.io.atomic import refuse_existing
+from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.prediction import Prediction
+from napari_uqrecon.io.review import Mark
+
+FORMATS = ("html", "nifti", "dicom")
+
+
+def export_result(
+    prediction: Prediction,
+    path: Path,
+    kind: str,
+    threshold: float = DEFAULT_THRESHOLD,
+    marks: Sequence[Mark] = (),
+    overwrite: bool = False,
+) -> None:
+    """`threshold` is in per cent of bright tissue. Each format's library is imported only if it is used."""
+    if kind not in FORMATS:
+        raise UqreconError(f"unknown format {kind!r}; choose from {', '.join(FORMATS)}")
+    if not 0 < threshold <= 100:
+        raise UqreconError(f"the threshold must be above 0 and at most 100 per cent, not {threshold:g}")
+    if path.is_file() and h5py.is_hdf5(path):
+        raise UqreconError(f"{path}: is a scan or a result, and is never overwritten by an export")
+    if kind == "nifti":
+        from napari_uqrecon.export.nifti import write_nifti
+
+        write_nifti(prediction, path, overwrite)
+    elif kind == "dicom":
+        from napari_uqrecon.export.dicom import write_dicom
+
+        write_dicom(prediction, path, threshold, overwrite)
+    else:
+        from napari_uqrecon.export.result_report import write_report
+
+        path = path / "report.html" if path.is_dir() else path
+        refuse_existing(path, overwrite)
+        write_report(prediction, path, threshold, marks)

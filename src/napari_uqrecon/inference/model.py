@@ -1,0 +1,113 @@
+"""A model folder, ready to predict."""
+
+import os
+from pathlib import Path
+
+from torch import nn
+
+from napari_uqrecon.calibration.scales import DEFAULT_LEVEL
+from napari_uqrecon.inference.card import read_card, shipped_models, weights_path
+from napari_uqrecon.inference.devices import choose_device, fast_dtype
+from napari_uqrecon.inference.engine import Engine
+from napari_uqrecon.inference.runner import Run
+from napari_uqrecon.inference.weights import load_network
+from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.prediction import Prediction, Provenance
+from napari_uqrecon.io.volume import Volume, open_volume
+from napari_uqrecon.methods import all_methods
+from napari_uqrecon.methods.base import Networks
+from napari_uqrecon.mri.masks import sampling_for
+
+PRECISIONS = ("auto", "float32")
+UNKNOWN_COHORT = "The model was calibrated on images whose patients it may have been trained on."
+
+
+class Model:
+    """Loads each network when a method first needs it."""
+
+    def __init__(self, folder: Path, device: str = "auto", precision: str = "auto") -> None:
+        if precision not in PRECISIONS:
+            raise UqreconError(f"unknown precision {precision!r}; choose from {', '.join(PRECISIONS)}")
+        self.folder, self.card = folder, read_card(folder)
+        self.device, self.precision = choose_device(device), precision
+        self._loaded: dict[str, nn.Module] = {}
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def methods(self) -> list[str]:
+        return list(self.card.methods)
+
+    def engine(self, method: str, seed: int = 0) -> Engine:
+        if method not in self.card.methods:
+            others = [name for name, folder in shipped_models().items() if method in read_card(folder).methods]
+            hint = f"; the model {others[0]!r} has it" if others else ""
+            raise UqreconError(f"{self.name}: has no method {method!r}, only {', '.join(self.methods)}{hint}")
+        if method not in all_methods():
+            raise UqreconError(f"{self.name}: the method {method!r} needs a newer napari-uqrecon")
+        if not 0 <= seed < 2**63:
+            raise UqreconError(f"the seed must be from 0 to 2^63 - 1, not {seed}")
+        networks = {name: self._network(name) for name in self.card.methods[method].networks}
+        return Engine(all_methods()[method], Networks(networks, self.card.dropout_samples, seed), self.device)
+
+    def start(
+        self,
+        volume: Volume,
+        method: str | None = None,
+        acceleration: float | None = None,
+        mask: str | None = None,
+        seed: int = 0,
+        level: float = DEFAULT_LEVEL,
+    ) -> Run:
+        """A run that computes slices on request. The arguments are those of `predict`."""
+        method = method or self.card.default_method
+        engine, sampling = self.engine(method, seed), sampling_for(volume, acceleration, mask)
+        entry = self.card.methods[method]
+        least_side = max(self.card.networks[name].spec.architecture.least_side for name in entry.networks)
+        if min(volume.image_shape) < least_side:
+            raise UqreconError(f"{volume.path}: {self.name} needs images of at least {least_side} pixels a side")
+        dtype = fast_dtype(self.device) if self.precision == "auto" and entry.reduced_precision else None
+        provenance = Provenance(
+            method=method,
+            model=self.name,
+            model_hash=self.card.hash,
+            backbone=self.card.backbone.name,
+            source=volume.path.name.encode(errors="replace").decode(),
+            source_fingerprint=volume.fingerprint,
+            source_is_simulated=volume.is_simulated,
+            seed=seed,
+            mask_kind=sampling.kind,
+            nominal_acceleration=sampling.nominal_acceleration or sampling.true_acceleration,
+            true_acceleration=sampling.true_acceleration,
+            interval_level=level,
+            precision=str(dtype or "float32").removeprefix("torch."),
+            spacing_mm=volume.spacing_mm,
+            warnings=volume.warnings + (() if self.card.calibrated_on.patients else (UNKNOWN_COHORT,)),
+        )
+        return Run(volume, sampling, self.card, engine, provenance)
+
+    def predict(
+        self,
+        volume: Volume | str | os.PathLike[str],
+        method: str | None = None,
+        acceleration: float | None = None,
+        mask: str | None = None,
+        seed: int = 0,
+        level: float = DEFAULT_LEVEL,
+    ) -> Prediction:
+        """Reconstruct a volume, with calibrated uncertainty.
+
+        `acceleration` and `mask` undersample a fully sampled scan; any other is used as acquired.
+        `seed` fixes dropout samples, and `level` is the share of tissue that the interval should cover.
+        """
+        volume = volume if isinstance(volume, Volume) else open_volume(volume)
+        return self.start(volume, method, acceleration, mask, seed, level).collect()
+
+    def _network(self, name: str) -> nn.Module:
+        if name not in self._loaded:
+            entry = self.card.networks[name]
+            network = load_network(entry.spec, weights_path(self.folder, name), entry.sha256)
+            self._loaded[name] = network.to(self.device)
+        return self._loaded[name]

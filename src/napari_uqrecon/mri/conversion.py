@@ -1,0 +1,51 @@
+"""Turn ISMRMRD or BART k-space into fastMRI's layout."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from napari_uqrecon.io.arrays import Complexes
+from napari_uqrecon.io.atomic import refuse_existing, replacing
+from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.foreign.bart import open_bart, pair_of
+from napari_uqrecon.io.foreign.ismrmrd_file import open_ismrmrd
+from napari_uqrecon.io.sampling import has_gaps, pattern_of
+from napari_uqrecon.io.volume import open_volume
+from napari_uqrecon.io.volume_writer import write_volume
+from napari_uqrecon.mri.zero_filled import fully_sampled_image
+
+
+def convert(source: Path, output: Path, selection: Mapping[str, int], overwrite: bool) -> tuple[str, ...]:
+    """Returns notes for the user. Nothing is written unless the converted file opens."""
+    pair = pair_of(source)
+    if output.exists() and any(path.exists() and output.samefile(path) for path in pair or [source]):
+        raise UqreconError(f"{output}: is the source, and is never overwritten")
+    refuse_existing(output, overwrite)
+    scan = open_bart(*pair) if pair else open_ismrmrd(source, selection)
+
+    def read(index: int) -> Complexes:
+        kspace = scan.read_kspace(index)
+        if not np.isfinite(kspace).all():
+            raise UqreconError(f"{source}: slice {index} holds non-finite samples (NaN or infinity)")
+        return kspace
+
+    indices = range(scan.shape[0])
+    held = next((held for index in indices if (held := read(index).any(axis=0)).any()), None)
+    if held is None:
+        raise UqreconError(f"{source}: k-space is zero everywhere")
+    with replacing(output) as draft:
+        write_volume(
+            draft,
+            map(read, indices),
+            scan.shape,
+            scan.image_shape,
+            target_of=None if has_gaps(pattern_of(held)) else fully_sampled_image,
+            spacing_mm=scan.spacing_mm,
+            attributes={"patient_id": scan.patient_hash} if scan.patient_hash else {},
+        )
+        try:
+            open_volume(draft)
+        except UqreconError as error:
+            raise UqreconError(str(error).replace(str(draft.absolute()), str(source))) from error
+    return scan.notes

@@ -1,0 +1,65 @@
+"""The window that `uqrecon view` opens."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import napari
+from qtpy.QtCore import QEventLoop, Qt, QTimer
+
+from napari_uqrecon.io.atomic import replacing
+from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.viewer.compare.panel import ComparePanel
+from napari_uqrecon.viewer.review.panel import ReviewPanel
+from napari_uqrecon.viewer.settings import Settings
+
+WINDOW_SIZE = (1366, 768)
+PANEL_WIDTH = 340
+
+
+def add_panels(viewer: napari.Viewer) -> tuple[ReviewPanel, ComparePanel]:
+    """Review and Compare as two tabs of one dock, with Review in front."""
+    review, compare = ReviewPanel(viewer), ComparePanel(viewer)
+    front = viewer.window.add_dock_widget(review, name="Review", add_vertical_stretch=False)
+    viewer.window.add_dock_widget(compare, name="Compare", tabify=True, add_vertical_stretch=False)
+    front.raise_()
+    front.window().resizeDocks([front], [PANEL_WIDTH], Qt.Orientation.Horizontal)
+    return review, compare
+
+
+def run_viewer(paths: Sequence[Path], settings: Settings, screenshot: Path | None = None) -> None:
+    viewer = napari.Viewer(title="uqrecon")
+    review, compare = add_panels(viewer)
+    for panel in (review, compare):
+        panel.chooser.apply(settings)
+    if screenshot:
+        viewer.window.resize(*WINDOW_SIZE)
+    QTimer.singleShot(0, partial(review.attempt, partial(review.open_paths, paths)))
+    if not screenshot:
+        napari.run()
+        return
+    settle(review)
+    problem = review.problem.text()
+    if not problem:
+        save_window(review, screenshot)
+    viewer.close()
+    if problem:
+        raise UqreconError(problem)
+
+
+def settle(*panels: ReviewPanel | ComparePanel) -> None:
+    """Let the window run until these panels have nothing left to do."""
+    while True:
+        loop = QEventLoop()
+        QTimer.singleShot(200, loop.quit)
+        loop.exec()
+        if not any(panel.jobs.is_busy for panel in panels):
+            return
+
+
+def save_window(panel: ReviewPanel | ComparePanel, path: Path) -> None:
+    window = panel.window()
+    assert window is not None
+    with replacing(path) as draft:
+        if not window.grab().save(str(draft), "PNG"):
+            raise UqreconError(f"{path}: cannot be written")

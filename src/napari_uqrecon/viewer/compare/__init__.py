@@ -1,0 +1,1 @@
+"""The Compare panel, for a researcher who wants to know which method to believe."""

@@ -1,0 +1,122 @@
+"""The suspect regions, and the reader's verdict on each or on the whole volume."""
+
+from collections.abc import Callable
+from typing import get_args
+
+import numpy as np
+from qtpy.QtCore import Qt, QTimer, Signal
+from qtpy.QtWidgets import QLineEdit, QListWidget, QWidget
+
+from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.review import Mark, Place, Review, Verdict, load_review, save_mark
+from napari_uqrecon.viewer.case import Case
+from napari_uqrecon.viewer.controls import button, column, row
+
+NOTE_DELAY_MS = 400
+
+
+class MarksTab(QWidget):
+    place_chosen = Signal(object)  # a Place, or None for the whole volume
+    saved = Signal()
+
+    def __init__(self, on_error: Callable[[str], None]) -> None:
+        super().__init__()
+        self._on_error = on_error
+        self._case: Case | None = None
+        self._review = Review()
+        self._places: dict[Place | None, str] = {}
+        self._drawn: Place | None = None
+        self.place: Place | None = None
+        self.list = QListWidget(toolTip="J and K step through the regions, worst first")
+        self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.list.setMinimumHeight(60)
+        self.list.currentRowChanged.connect(self._on_row)
+        self.verdicts = {verdict: button(verdict.capitalize(), None) for verdict in get_args(Verdict)}
+        for verdict, widget in self.verdicts.items():
+            widget.setCheckable(True)
+            widget.clicked.connect(lambda checked, verdict=verdict: self._save(verdict if checked else None))
+        self.note = QLineEdit(placeholderText="Note, saved as you type", maxLength=1_000_000)
+        self._note_timer = QTimer(self, singleShot=True, interval=NOTE_DELAY_MS)
+        self._note_timer.timeout.connect(self._save_note)
+        self.note.textEdited.connect(lambda _: self._note_timer.start())
+        self.note.editingFinished.connect(self.flush)
+        column(self, self.list, row(*self.verdicts.values()), self.note)
+        self.setEnabled(False)
+
+    def show_case(self, case: Case | None) -> None:
+        self.flush()
+        if case is not self._case:
+            self._case, self._review, self.place, self._drawn = case, Review(), None, None
+            try:
+                self._review = load_review(case.path) if case else Review()
+            except UqreconError as error:
+                self._on_error(str(error))
+        self.setEnabled(case is not None)
+        self._fill()
+
+    def add_drawn(self, place: Place) -> None:
+        self.flush()
+        self.place = self._drawn = place
+        self._fill()
+
+    def step(self, step: int) -> None:
+        """To the next or previous region, passing over the entry for the whole volume."""
+        if (n_regions := self.list.count() - 1) > 0:
+            self.list.setCurrentRow((max(self.list.currentRow(), step < 0) - 1 + step) % n_regions + 1)
+
+    def flush(self) -> None:
+        """Save a note that is still being typed, before anything else changes."""
+        if self._note_timer.isActive():
+            self._save_note()
+
+    def _save_note(self) -> None:
+        mark = self._review.mark_at(self.place)
+        self._save(mark.verdict if mark else None)
+
+    def _save(self, verdict: Verdict | None) -> None:
+        self._note_timer.stop()
+        if case := self._case:
+            shown = case.provenance.label if case.provenance else ""
+            try:
+                save_mark(case.path, Mark(place=self.place, verdict=verdict, note=self.note.text(), shown=shown))
+                self._review = load_review(case.path)
+            except (UqreconError, OSError) as error:
+                self._on_error(f"NOT SAVED. {error}")
+            self._fill(keep_note=True)
+            self.saved.emit()
+
+    def _fill(self, keep_note: bool = False) -> None:
+        self._places = {None: "Whole volume"}
+        for rank, found in enumerate(self._case.regions or () if self._case else (), start=1):
+            place = Place(
+                index=found.index,
+                row=found.row,
+                column=found.column,
+                diameter=float(np.round(found.diameter)),
+            )
+            self._places[place] = f"{rank}. slice {found.index}, error to {100 * found.peak_error:.1f} %"
+        for own in filter(None, [*(mark.place for mark in self._review.marks), self._drawn]):
+            self._places.setdefault(own, f"Your region, slice {own.index}")
+        self.place = self.place if self.place in self._places else None
+        self.list.blockSignals(True)
+        self.list.clear()
+        for listed, label in self._places.items():
+            mark = self._review.mark_at(listed)
+            self.list.addItem(f"{label}  ✓ {mark.verdict or 'note'}" if mark else label)
+        self.list.setCurrentRow(list(self._places).index(self.place))
+        self.list.blockSignals(False)
+        self._show_mark(keep_note)
+
+    def _on_row(self, place_number: int) -> None:
+        place = list(self._places)[max(place_number, 0)]
+        self.flush()
+        self.place = place
+        self._fill()
+        self.place_chosen.emit(place)
+
+    def _show_mark(self, keep_note: bool) -> None:
+        mark = self._review.mark_at(self.place) or Mark()
+        for verdict, widget in self.verdicts.items():
+            widget.setChecked(verdict == mark.verdict)
+        if not keep_note and self.note.text() != mark.note:
+            self.note.setText(mark.note)

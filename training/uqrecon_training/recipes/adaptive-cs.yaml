@@ -1,0 +1,28 @@
+# The shipped model `adaptive-cs`: a small unrolled network, from images simulated on the fly.
+methods: [two-stage, distilled, quantile]
+seed: 8  # holds out a brain at two contrasts, a whole head and a spine
+backbone: {name: adaptive-cs, blocks: 4, channels: 16, pools: 2, solver_steps: 8, shared: true}
+error_network: {name: context, channels: 16, pools: 3}
+data:
+  masks: [random, equispaced_fraction, random, equispaced_fraction, equispaced]
+  accelerations: [2, 3, 4, 4, 4, 5, 6, 8, 8, 8]
+  centre_jitter: 0.3
+  error_share: 0  # the error networks see new simulations instead
+  calibration_share: 0.34
+  pools: {fit: 1000, distillation: 1500, error: 1500}
+  pooled_rows: 96
+  rows: 32
+  simulation: {imperfection: 0.1, column_step: 16}
+calibration:
+  accelerations: [2, 4, 6, 8]
+  slices: 12
+training:
+  steps: 1000
+  optimiser: muon
+  learning_rate: 0.003
+  error_learning_rate: 0.002
+  schedule: linear
+  loss: rms
+  warm_student: true
+  budgets: {error: 1, student: 1, spread: 0.5}
+  weights: float16
