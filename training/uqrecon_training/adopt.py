@@ -120,8 +120,8 @@ def _adopt(
     values = recipe.model_dump() | {"backbone": backbone, "members": len(members), "methods": METHODS}
     values["variance_network"] = recipe.variance_network or UnetArchitecture(channels=16, pools=2)
     # Exact weights and arithmetic, and all patients for the error networks, since no member learns here.
-    values["training"] |= {"weights": "float32", "precision": "float32"}
-    values["data"] |= {"error_share": 0, "rows": None, "pooled_rows": None}
+    values["training"] |= {"weights": "float32", "precision": "float32", "common_start": None}
+    values["data"] |= {"error_share": 0, "rows": None, "error_rows": None, "pooled_rows": None}
     study = Study(Recipe.checked(values, "the recipe"), data, output, hardware, adopted=hashes)
     study.run.begin(study.record)
     for index, member in enumerate(members):

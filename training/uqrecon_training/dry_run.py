@@ -74,8 +74,8 @@ class _Cost:
             tensors = (example.inputs.image, example.target, *example.inputs.raw, *maps)
             self.example_bytes += int(weight * sum(tensor.nbytes for tensor in tensors))
             example, middle = replace(example, frozen=maps), time.perf_counter()
-            if recipe.data.rows:
-                example = random_strip(example, recipe.data.rows, seeded(trial))
+            if job.rows:
+                example = random_strip(example, job.rows, seeded(trial))
             with reduced_precision(device, recipe.training.precision == "auto", training=True):
                 loss = stage.objective(networks, example)
             self.memory_bytes = psutil.Process().memory_info().rss

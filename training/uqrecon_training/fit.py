@@ -36,7 +36,8 @@ class Study:
     ) -> None:
         self.recipe, self.hardware, self._adopted = recipe, hardware, adopted
         self.plans = plan_methods(recipe)
-        every = [stage for plan in self.plans.values() for stage in (*plan.groundwork, *plan.stages)]
+        wanted = [stage for plan in self.plans.values() for stage in (*plan.groundwork, *plan.stages)]
+        every = [earlier for stage in wanted for earlier in stage.with_origins()]
         self.stages = {stage.name: stage for stage in every}
         self.specs = {name: spec for stage in every for name, spec in stage.networks.items()}
         self.sources = index_sources(data, recipe.data.acquisitions)

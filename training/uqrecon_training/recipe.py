@@ -54,6 +54,7 @@ class Data(Undersampling):
     centre_jitter: Annotated[float, Field(ge=0, le=0.8)] = 0.0
     pools: Pools = Pools()
     rows: Annotated[int, Field(ge=16)] | None = None  # train on strips of this height
+    error_rows: Annotated[int, Field(ge=16)] | None = None  # for the error networks, if other than `rows`
     pooled_rows: Annotated[int, Field(ge=16)] | None = None  # keep only a band of each drawn slice
     error_masks: tuple[str, ...] | None = None  # for the error networks, if other than `masks`
     simulation: SimulationRanges = SimulationRanges()
@@ -83,6 +84,8 @@ class Training(Schema):
     loss: Literal["l1", "rms", "ms-ssim-l1"] = "l1"
     ssim_weight: Annotated[float, Field(ge=0, le=1)] = 0.84
     precision: Literal["auto", "float32"] = "auto"
+    # Train one network for this many times the steps first, and start every member from it.
+    common_start: PositiveFloat | None = None
     warm_student: bool = False  # start the student from the first member
     budgets: Budgets = Budgets()
     weights: Literal["float16", "float32"] = "float32"

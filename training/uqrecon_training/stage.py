@@ -30,7 +30,7 @@ class Stage:
     pool: Pool = "fit"
     budget: float = 1.0  # as a share of the recipe's steps
     teachers: tuple[Teacher, ...] = ()
-    starts_from: Mapping[str, str] = field(default_factory=dict)  # a network here, and the one it copies
+    starts_from: Mapping[str, "Stage"] = field(default_factory=dict)  # a network here, and the stage it copies
 
     @property
     def name(self) -> str:
@@ -39,7 +39,12 @@ class Stage:
     @property
     def needs(self) -> set[str]:
         """The trained networks that must exist first."""
-        return {name for teacher in self.teachers for name in teacher.networks} | {*self.starts_from.values()}
+        taught_by = {name for teacher in self.teachers for name in teacher.networks}
+        return taught_by | {stage.name for stage in self.starts_from.values()}
+
+    def with_origins(self) -> list["Stage"]:
+        """The stages that this one starts from, in order, and then itself."""
+        return [*(earlier for stage in self.starts_from.values() for earlier in stage.with_origins()), self]
 
 
 @dataclass(frozen=True)

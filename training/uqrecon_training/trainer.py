@@ -53,6 +53,11 @@ class Job:
     steps: int
     run: RunFolder
 
+    @property
+    def rows(self) -> int | None:
+        data = self.examples.recipe.data
+        return (self.stage.pool == "error" and data.error_rows) or data.rows
+
 
 class _Steps(Dataset[Any]):
     """Item `position` of the stage's endless stream of examples, with its number in the pool."""
@@ -81,7 +86,7 @@ class _StageModule(lightning.LightningModule):
         for (name, spec), network in zip(stage.networks.items(), self.networks, strict=True):
             rate = (not spec.reconstructs and training.error_learning_rate) or training.learning_rate
             if name in stage.starts_from:
-                network.load_state_dict(job.run.load(stage.starts_from[name]).state_dict())
+                network.load_state_dict(job.run.load(stage.starts_from[name].name).state_dict())
                 rate *= WARM_START_RATE
             self.rates.append(rate)
         # A plain dict, so that Lightning neither trains nor synchronises them.
@@ -157,9 +162,9 @@ class _StageModule(lightning.LightningModule):
             path = self.job.examples.cache_path(number, teacher.estimate.__name__)
             frozen += cached(path, self._teaching(teacher.estimate, example))
         example = Batch(example.inputs, example.target, tuple(maps.to(self.device) for maps in frozen))
-        if self.recipe.data.rows:
+        if self.job.rows:
             rng = seeded(self.recipe.seed, self.job.stage.name, "strip", position)
-            return random_strip(example, self.recipe.data.rows, rng)
+            return random_strip(example, self.job.rows, rng)
         return example
 
     def _teaching(self, estimate: Callable[..., Any], example: Batch) -> Callable[[], list[Tensor]]:

@@ -46,14 +46,14 @@ class Run:
         self, volume: Volume, sampling: Sampling, card: ModelCard, engine: Engine, provenance: Provenance
     ) -> None:
         self.volume, self.sampling, self.card = volume, sampling, card
-        self._engine, self._provenance = engine, provenance
+        self.engine, self._provenance = engine, provenance
         self._entry: MethodEntry = card.methods[provenance.method]
         self._scales = self._entry.calibration.scales(sampling, provenance.interval_level)
         self._seen: dict[int, tuple[Signs, float]] = {}
 
     @property
     def n_parameters(self) -> int:
-        return sum(p.numel() for network in self._engine.networks.by_name.values() for p in network.parameters())
+        return sum(p.numel() for network in self.engine.networks.by_name.values() for p in network.parameters())
 
     def provenance(self) -> Provenance:
         """With the fit check's findings on the slices that are done."""
@@ -76,7 +76,7 @@ class Run:
     def __iter__(self) -> Iterator[SliceResult]:
         """Every slice in order. The next ones are read and transformed while the networks run."""
         prepared, done = self._prepared_ahead(), 0
-        while batch := list(islice(prepared, self._engine.batch_size)):
+        while batch := list(islice(prepared, self.engine.batch_size)):
             for result in self._finish(batch):
                 yield self._record(done, result)
                 done += 1
@@ -117,7 +117,7 @@ class Run:
     def _finish(self, batch: Sequence[PreparedSlice]) -> list[SliceResult]:
         reduced = self._provenance.precision != "float32"
         try:
-            estimates = self._engine.estimate([prepared.inputs for prepared in batch], reduced)
+            estimates = self.engine.estimate([prepared.inputs for prepared in batch], reduced)
         except UqreconError as error:
             raise UqreconError(f"{self.volume.path}: {error}") from error
         return [self._calibrated(*pair) for pair in zip(batch, estimates, strict=True)]

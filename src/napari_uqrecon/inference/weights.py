@@ -30,12 +30,16 @@ def load_network(spec: NetworkSpec, path: Path, sha256: str | None = None) -> nn
         state = safetensors.torch.load(content)
     except (OSError, SafetensorError) as error:
         raise UqreconError(f"{path}: the weights cannot be read ({error})") from error
-    # An outline costs no memory, whatever the spec says. A custom network may hold more than its weights.
-    outlined = spec.architecture.name != "custom"
-    with torch.device("meta" if outlined else "cpu"):
+    misfit = UqreconError(f"{path}: the weights do not fit the architecture {spec.architecture}")
+    if spec.architecture.least_parameters > sum(value.numel() for value in state.values()):
+        raise misfit  # before a damaged description can fill the memory
+    with torch.random.fork_rng(devices=[]):
         network = spec.build()
-    shapes = {name: value.shape for name, value in network.state_dict().items()}
-    if shapes != {name: value.shape for name, value in state.items()}:
-        raise UqreconError(f"{path}: the weights do not fit the architecture {spec.architecture}")
-    (network.to_empty(device="cpu") if outlined else network).load_state_dict(state)
+    if _shapes(network.state_dict()) != _shapes(state):
+        raise misfit
+    network.load_state_dict(state)
     return network.eval().requires_grad_(False)
+
+
+def _shapes(state: dict[str, torch.Tensor]) -> dict[str, torch.Size]:
+    return {name: value.shape for name, value in state.items()}

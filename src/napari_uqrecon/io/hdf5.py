@@ -74,7 +74,7 @@ def as_text(value: object) -> str:
         return ""
     array = np.asarray(value)
     if array.dtype.kind in "iu" and array.size > 1:
-        item = "".join(map(chr, array.ravel() % 0x10000))
+        item = "".join(map(chr, array.ravel().astype(np.uint16)))
     else:
         item = array.item() if array.size == 1 else array.tobytes()
     return (item.decode("utf-8", "replace") if isinstance(item, bytes) else str(item)).strip("\0\ufeff \r\n")

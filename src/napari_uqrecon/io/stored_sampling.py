@@ -93,7 +93,7 @@ def _fit_to_mask(mask: Flags, pattern: Flags, nonzero: Flags) -> Flags:
     if mask.all():
         return pattern
     fits = nonzero.sum() >= 0.8 * measured.sum() if mask.ndim == 2 else np.array_equal(measured, pattern)
-    if not fits:
+    if not fits or has_gaps(mask) != has_gaps(measured):
         raise UqreconError("the mask does not fit the data: it marks places as sampled where k-space is zero")
     return measured
 

@@ -86,7 +86,8 @@ def gaussian_mixture(outputs: Sequence[Tensor]) -> Estimate:
     mean, between = mean_and_variance(means)
     within = torch.stack([bounded(output[:, 1:2]).exp() for output in outputs]).mean(dim=0)
     evidence = torch.stack([output[:, 2:] for output in outputs]).mean(dim=0)
-    return Estimate(mean, between + within, between, "within", samples=means, evidence=evidence)
+    parameter = between if len(outputs) > 1 else None
+    return Estimate(mean, between + within, parameter, "within", samples=means, evidence=evidence)
 
 
 def log_errors(network: nn.Module, inputs: Inputs, frozen: Estimate) -> Tensor:

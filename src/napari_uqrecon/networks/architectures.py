@@ -27,6 +27,11 @@ class Architecture(Schema):
         """In pixels."""
         return 1
 
+    @property
+    def least_parameters(self) -> int:
+        """A lower bound from the widest kernels, known without building anything."""
+        return 0
+
 
 class UnetArchitecture(Architecture):
     name: Literal["unet"] = "unet"
@@ -43,6 +48,10 @@ class UnetArchitecture(Architecture):
     @property
     def least_side(self) -> int:
         return 2 ** (self.pools + 1)
+
+    @property
+    def least_parameters(self) -> int:
+        return 9 * (self.channels << self.pools) ** 2
 
 
 class AdaptiveCsArchitecture(Architecture):
@@ -63,6 +72,10 @@ class AdaptiveCsArchitecture(Architecture):
         settings = self.model_dump(exclude={"name", "coils"})
         return AdaptiveCsNet(spec.outputs, dropout=spec.dropout, reconstructs=spec.reconstructs, **settings)
 
+    @property
+    def least_parameters(self) -> int:
+        return 9 * (self.channels * (self.pools + 1)) ** 2 * (1 if self.shared else self.blocks)
+
 
 class VarnetArchitecture(Architecture):
     name: Literal["varnet"] = "varnet"
@@ -78,6 +91,13 @@ class VarnetArchitecture(Architecture):
         _require_plain(self.name, spec)
         return NormalisedVarnet(
             self.cascades, self.sensitivity_channels, self.sensitivity_pools, self.channels, self.pools
+        )
+
+    @property
+    def least_parameters(self) -> int:
+        return 9 * (
+            self.cascades * (self.channels << self.pools) ** 2
+            + (self.sensitivity_channels << self.sensitivity_pools) ** 2
         )
 
 
@@ -116,6 +136,10 @@ class ContextArchitecture(Architecture):
         from napari_uqrecon.networks.error_network import ErrorNetwork
 
         return ErrorNetwork(spec.evidence, spec.outputs, self.channels, self.pools)
+
+    @property
+    def least_parameters(self) -> int:
+        return 9 * (self.channels * (self.pools + 1)) ** 2
 
 
 _Reconstructor = UnetArchitecture | AdaptiveCsArchitecture | VarnetArchitecture | CustomArchitecture

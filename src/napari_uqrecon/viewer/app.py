@@ -22,7 +22,7 @@ def add_panels(viewer: napari.Viewer) -> tuple[ReviewPanel, ComparePanel]:
     review, compare = ReviewPanel(viewer), ComparePanel(viewer)
     front = viewer.window.add_dock_widget(review, name="Review", add_vertical_stretch=False)
     viewer.window.add_dock_widget(compare, name="Compare", tabify=True, add_vertical_stretch=False)
-    front.raise_()
+    QTimer.singleShot(0, front.raise_)
     front.window().resizeDocks([front], [PANEL_WIDTH], Qt.Orientation.Horizontal)
     return review, compare
 

@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 import napari
 import numpy as np
 from napari.layers import Image, Layer, Shapes
+from qtpy.QtCore import QTimer
 
 from napari_uqrecon.viewer import layers
 from napari_uqrecon.viewer.case import Case
@@ -15,6 +16,7 @@ from napari_uqrecon.viewer.layers import LayerSpec
 
 DRAG_PIXELS = 300  # that change the window by a factor of e, or the level by one window
 RANGE_OVER_LIMIT = 4
+CAPTION_MARGIN, CAPTION_SHIFT = 0.17, 28  # a share of the canvas, and screen pixels
 
 
 class Owner(Protocol):
@@ -96,7 +98,18 @@ class Canvas:
         if is_new:
             self.go_to(case.shape[0] // 2)
         if is_new or regridded:
-            self.viewer.reset_view()
+            self.fit_view()
+            QTimer.singleShot(0, self.fit_view)  # a new grid's cells get their size an event later
+
+    def fit_view(self) -> None:
+        """All of the image, clear of the caption below it."""
+        if not self.layers:
+            return
+        gridded, camera = self.viewer.canvas.grid.enabled, self.viewer.scene.camera
+        self.viewer.reset_view(margin=0.1 if gridded else CAPTION_MARGIN)
+        if not gridded:
+            depth, down, across = camera.center
+            camera.center = (depth, down + CAPTION_SHIFT / camera.zoom, across)
 
     def shapes(self, key: str, name: str, **style: Any) -> Shapes:
         """A layer of marks over the images, made on first use."""

@@ -6,7 +6,7 @@ from functools import partial
 import napari
 from qtpy.QtCore import QTimer
 from qtpy.QtGui import QCloseEvent, QShowEvent
-from qtpy.QtWidgets import QPushButton, QWidget
+from qtpy.QtWidgets import QDockWidget, QPushButton, QWidget
 
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.viewer.canvas import canvas_of
@@ -28,6 +28,7 @@ class Panel(QWidget):
         # Draws once the event in hand is over, however many changes asked for it.
         self._redraw = QTimer(self, singleShot=True, interval=0)
         self._redraw.timeout.connect(self._present_if_owner)
+        self._dock: QWidget | None = None
         self.is_holding = False
 
     @property
@@ -68,7 +69,15 @@ class Panel(QWidget):
 
     def showEvent(self, event: QShowEvent | None) -> None:  # noqa: N802
         super().showEvent(event)
-        if not self.has_canvas:
+        if self._dock is None:  # a tab that comes to the front gets no show event of its own
+            self._dock = self.parentWidget()
+            while self._dock and not isinstance(self._dock, QDockWidget):
+                self._dock = self._dock.parentWidget()
+            if self._dock:
+                self._dock.visibilityChanged.connect(self._on_dock_visible)
+
+    def _on_dock_visible(self, visible: bool) -> None:
+        if visible and not self.has_canvas:
             self.present()
 
     def closeEvent(self, event: QCloseEvent | None) -> None:  # noqa: N802

@@ -21,7 +21,7 @@ def plan(recipe: Recipe) -> Plan:
         pool="distillation",
         budget=budgets.student,
         teachers=(ensemble,),
-        starts_from={"student": "member-0"} if recipe.training.warm_student else {},
+        starts_from={"student": member_stages(recipe)[0]} if recipe.training.warm_student else {},
     )
     spread = Stage(
         {"student-spread": error_spec(recipe)},

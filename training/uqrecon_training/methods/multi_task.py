@@ -15,11 +15,11 @@ def plan(recipe: Recipe) -> Plan:
             {f"multi-task-{index}": member.networks[member.name], f"multi-task-variance-{index}": variance},
             objectives.joint_likelihood,
             budget=recipe.training.budgets.fine_tuning,
-            starts_from={f"multi-task-{index}": member.name},
+            starts_from={f"multi-task-{index}": member},
         )
         for index, member in enumerate(members)
     ]
-    return Plan(stages, groundwork=members)
+    return Plan(stages)
 
 
 PLANS = {"multi-task": plan}

@@ -12,7 +12,11 @@ from uqrecon_training.stage import Plan, Stage, Teacher, error_spec, image_loss
 def member_stages(recipe: Recipe) -> list[Stage]:
     objective = partial(objectives.reconstruction, image_loss(recipe))
     spec = NetworkSpec(architecture=recipe.backbone)
-    return [Stage({f"member-{index}": spec}, objective) for index in range(recipe.members)]
+    names, share = [f"member-{index}" for index in range(recipe.members)], recipe.training.common_start
+    if not share:
+        return [Stage({name: spec}, objective) for name in names]
+    start = Stage({"common-start": spec}, objective, budget=share)
+    return [Stage({name: spec}, objective, starts_from={name: start}) for name in names]
 
 
 def ensemble_teacher(recipe: Recipe) -> Teacher:

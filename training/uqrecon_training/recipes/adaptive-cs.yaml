@@ -1,28 +1,34 @@
 # The shipped model `adaptive-cs`: a small unrolled network, from images simulated on the fly.
 methods: [two-stage, distilled, quantile]
 seed: 8  # holds out a brain at two contrasts, a whole head and a spine
-backbone: {name: adaptive-cs, blocks: 4, channels: 16, pools: 2, solver_steps: 8, shared: true}
+backbone: {name: adaptive-cs, blocks: 4, channels: 32, pools: 1, solver_steps: 8, shared: true}
 error_network: {name: context, channels: 16, pools: 3}
 data:
   masks: [random, equispaced_fraction, random, equispaced_fraction, equispaced]
+  error_masks:
+    [random, equispaced_fraction, random, equispaced_fraction, random, equispaced_fraction, random,
+     equispaced_fraction, random, equispaced_fraction, equispaced, magic, random_2d]
   accelerations: [2, 3, 4, 4, 4, 5, 6, 8, 8, 8]
   centre_jitter: 0.3
   error_share: 0  # the error networks see new simulations instead
   calibration_share: 0.34
-  pools: {fit: 1000, distillation: 1500, error: 1500}
-  pooled_rows: 96
-  rows: 32
-  simulation: {imperfection: 0.1, column_step: 16}
+  pools: {fit: 4000, distillation: 1000, error: 1200}
+  pooled_rows: 64
+  rows: 16
+  error_rows: 64
+  simulation: {columns: [96, 384], column_step: 16, noise: [0.003, 0.16], imperfection: 0.1}
 calibration:
+  masks: [random, equispaced_fraction, random, equispaced_fraction, random_2d]
   accelerations: [2, 4, 6, 8]
-  slices: 12
+  slices: 10
 training:
-  steps: 1000
+  steps: 3500
+  common_start: 7
   optimiser: muon
-  learning_rate: 0.003
+  learning_rate: 0.0018
   error_learning_rate: 0.002
   schedule: linear
   loss: rms
   warm_student: true
-  budgets: {error: 1, student: 1, spread: 0.5}
+  budgets: {error: 1.7, student: 1, spread: 0.6}
   weights: float16

@@ -1,0 +1,126 @@
+import threading
+
+import numpy as np
+import pytest
+from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from qtpy.QtGui import QDragEnterEvent, QDropEvent, QMouseEvent, QWheelEvent
+from qtpy.QtWidgets import QApplication, QFileDialog
+
+from napari_uqrecon.inference.card import find_model
+from napari_uqrecon.inference.runner import Run
+from napari_uqrecon.viewer.app import add_panels
+from napari_uqrecon.viewer.jobs import THREAD_NAME
+from napari_uqrecon.viewer.settings import Settings
+from scans import anatomy, make_kspace, write_scan
+
+LEFT, NO_BUTTON, NO_KEY = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier
+
+
+class User:
+    """Works a real window with the mouse and keys, and looks at its pixels."""
+
+    def __init__(self, viewer, qtbot, monkeypatch):
+        self.viewer, self.qtbot, self._monkeypatch = viewer, qtbot, monkeypatch
+        self.review, self.compare = add_panels(viewer)
+        viewer.window.resize(1366, 768)
+        for panel in (self.review, self.compare):
+            panel.chooser.apply(Settings(find_model("unet"), precision="float32"))
+        self.canvas = viewer.window._qt_viewer.canvas.native
+        qtbot.wait(30)
+
+    def settle(self):
+        self.qtbot.wait(30)
+        self.qtbot.waitUntil(lambda: not (self.review.jobs.is_busy or self.compare.jobs.is_busy), timeout=90_000)
+        self.qtbot.wait(30)
+
+    def press(self, button, answer=None):
+        """`answer` is the path to give if a file dialog opens."""
+        for name in ("getOpenFileName", "getSaveFileName"):
+            self._monkeypatch.setattr(QFileDialog, name, lambda *_, **__: (str(answer), ""))
+        self._monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_, **__: str(answer))
+        self.qtbot.mouseClick(button, LEFT)
+
+    def open(self, path):
+        self.press(self.review.folder_button if path.is_dir() else self.review.open_button, path)
+        self.settle()
+
+    def key(self, key):
+        self.qtbot.keyClick(self.canvas, key)
+
+    def drop(self, path):
+        mime = QMimeData()
+        mime.setUrls([QUrl.fromLocalFile(str(path))])
+        target, copy = self.viewer.window._qt_viewer, Qt.DropAction.CopyAction
+        QApplication.sendEvent(target, QDragEnterEvent(QPoint(50, 50), copy, mime, LEFT, NO_KEY))
+        QApplication.sendEvent(target, QDropEvent(QPointF(50, 50), copy, mime, LEFT, NO_KEY))
+
+    def at(self, row, column):
+        """The canvas point of a pixel that is given in the stored orientation."""
+        case, camera = self.review.canvas.case, self.viewer.scene.camera
+        world = np.array([case.shape[1] - 1 - row, column]) * (case.spacing_mm or (1, 1, 1))[1:]
+        down, across = (world - camera.center[1:]) * camera.zoom
+        return QPointF(self.canvas.width() / 2 + across, self.canvas.height() / 2 + down)
+
+    def mouse(self, kind, point, button=NO_BUTTON, held=NO_BUTTON):
+        QApplication.sendEvent(self.canvas, QMouseEvent(getattr(QMouseEvent.Type, kind), point, point, button, held, NO_KEY))
+        self.qtbot.wait(30)
+
+    def drag(self, start, end, button=LEFT):
+        self.mouse("MouseMove", start)
+        self.mouse("MouseButtonPress", start, button, button)
+        for point in ((start + end) / 2, end) if start != end else ():
+            self.mouse("MouseMove", point, held=button)
+        self.mouse("MouseButtonRelease", end, button)
+
+    def wheel(self, notches):
+        point, turn = QPointF(self.canvas.rect().center()), QPoint(0, 120 * notches)
+        event = QWheelEvent(point, point, QPoint(), turn, NO_BUTTON, NO_KEY, Qt.ScrollPhase.NoScrollPhase, False)
+        QApplication.sendEvent(self.canvas, event)
+
+    def screen(self):
+        self.qtbot.wait(30)
+        return self.viewer.screenshot(canvas_only=True, flash=False)[..., :3].astype(int)
+
+    def colour(self, row, column):
+        point = self.at(row, column)
+        return self.screen()[round(point.y()), round(point.x())]
+
+    def coloured_pixels(self):
+        """Away from the legend, the colour bar and the caption."""
+        return int((np.ptp(self.screen()[60:-130, 20:-80], axis=2) > 30).sum())
+
+    @property
+    def caption(self):
+        return self.viewer.canvas.overlays.text.text
+
+
+@pytest.fixture
+def user(make_napari_viewer, qtbot, monkeypatch):
+    user = User(make_napari_viewer(show=True), qtbot, monkeypatch)
+    yield user
+    for panel in (user.review, user.compare):
+        panel.close()
+    assert not [thread for thread in threading.enumerate() if thread.name == THREAD_NAME]
+
+
+@pytest.fixture
+def marked_scan(tmp_path):
+    """Five slices of 2 x 1.5 x 3 mm voxels. A bright block lies in the first rows, at rows 20-30, columns 46-58."""
+    images = [anatomy((96, 96), index) * 0.5 for index in range(5)]
+    for image in images:
+        image[20:30, 46:58] = 1.2
+    return write_scan(tmp_path / "scans" / "a.h5", make_kspace((5, 4, 96, 96), images=images), fov=(192, 144, 3))
+
+
+@pytest.fixture
+def gate(monkeypatch):
+    """Lets the worker do one slice for each release."""
+    gate, predict_slice = threading.Semaphore(0), Run.predict_slice
+
+    def gated(run, index):
+        gate.acquire(timeout=20)
+        return predict_slice(run, index)
+
+    monkeypatch.setattr(Run, "predict_slice", gated)
+    yield gate
+    gate.release(100)
