@@ -1,7 +1,6 @@
 """`uqrecon predict`, `info`, `models` and `calibrate`, and what they never lose."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -81,7 +80,7 @@ def test_shards_cover_a_folder_once(uqrecon, cohort, tmp_path, monkeypatch):
     monkeypatch.setenv("RANK", "1")
     monkeypatch.setenv("WORLD_SIZE", "2")
     uqrecon("predict", cohort, "-o", tmp_path / "b", *UNET)
-    assert sorted(path.name for path in tmp_path.glob("*/*.h5")) == sorted(os.listdir(cohort))
+    assert sorted(path.name for path in tmp_path.glob("*/*.h5")) == sorted(path.name for path in cohort.iterdir())
 
 
 @pytest.mark.parametrize(
@@ -138,7 +137,7 @@ def test_a_full_disk_or_a_kill_leaves_the_old_result(unet, scan, tmp_path):
     full += " try: result.save(sys.argv[1])\n except uq.UqreconError as error: print(error)"
     refused = python(start + full, path)
     assert (refused.stdout.count("cannot be written"), refused.stderr, refused.returncode) == (3, "", 0)
-    assert os.listdir(path.parent) == ["r.h5"]
+    assert list(path.parent.iterdir()) == [path]
     assert (
         python(start + "os.fsync = lambda _: os.kill(os.getpid(), 9); result.save(sys.argv[1])", path).returncode == -9
     )

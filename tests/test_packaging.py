@@ -34,7 +34,8 @@ manifest = npe2.PluginManifest.from_distribution("napari-uqrecon")
 print([widget.display_name for widget in manifest.contributions.widgets])
 sys.modules.update(dict.fromkeys(["napari", "qtpy", "PyQt6", "magicgui"]))
 sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo") and print(event))
-commands = {point.name: point.load() for point in distribution("napari-uqrecon").entry_points.select(group="console_scripts")}
+points = distribution("napari-uqrecon").entry_points.select(group="console_scripts")
+commands = {point.name: point.load() for point in points}
 import napari_uqrecon as uq
 from uqrecon_training.recipe import load_recipe
 commands["uqrecon"](["predict", str(uq.sample_path()), "-o", "out", "--model", "unet"], standalone_mode=False)

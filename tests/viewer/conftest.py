@@ -62,7 +62,9 @@ class User:
         return QPointF(self.canvas.width() / 2 + across, self.canvas.height() / 2 + down)
 
     def mouse(self, kind, point, button=NO_BUTTON, held=NO_BUTTON):
-        QApplication.sendEvent(self.canvas, QMouseEvent(getattr(QMouseEvent.Type, kind), point, point, button, held, NO_KEY))
+        QApplication.sendEvent(
+            self.canvas, QMouseEvent(getattr(QMouseEvent.Type, kind), point, point, button, held, NO_KEY)
+        )
         self.qtbot.wait(30)
 
     def drag(self, start, end, button=LEFT):

@@ -95,7 +95,9 @@ def test_flicker_difference_and_saved_results(user, compare, marked_scan, scan, 
     np.testing.assert_allclose(shown.data[:, ::-1], 100 * (first - second) / compare.level, atol=1e-3)
     compare.view.value = "Flicker"
     for visible in ([2, 3], [0, 1]):
-        user.qtbot.waitUntil(lambda visible=visible: [n for n, layer in enumerate(user.viewer.layers) if layer.visible] == visible)
+        user.qtbot.waitUntil(
+            lambda visible=visible: [n for n, layer in enumerate(user.viewer.layers) if layer.visible] == visible
+        )
     compare.view.value = "Side by side"
 
     adaptive.predict(marked_scan, mask="magic").save(tmp_path / "same.h5")
@@ -166,5 +168,10 @@ def test_a_pending_cell_says_so_and_can_be_removed_mid_run(user, marked_scan, ga
 def test_copied_commands_keep_names_as_text(tmp_path):
     name = tmp_path / "$(x) 'a'; b.h5"
     settings = Settings(tmp_path / "my model", "two-stage", 4.0)
-    assert shlex.split(settings.command_line(name, "out"))[2:6] == [str(name), "-o", "out", f"--model={tmp_path}/my model"]
+    assert shlex.split(settings.command_line(name, "out"))[2:6] == [
+        str(name),
+        "-o",
+        "out",
+        f"--model={tmp_path}/my model",
+    ]
     assert repr(str(name)) in settings.python(name)

@@ -7,6 +7,7 @@ import weakref
 
 import numpy as np
 import pytest
+from npe2 import PluginManifest
 from qtpy.QtCore import QPoint, QPointF, Qt
 
 import napari_uqrecon as uq
@@ -114,7 +115,10 @@ def test_a_worklist_with_marks_that_reopen_and_export(user, marked_scan, tmp_pat
     user.press(review.saving.buttons["csv"], tmp_path / "r.csv")
     user.settle()
     with (tmp_path / "r.csv").open(encoding="utf-8-sig") as file:
-        assert [(row["verdict"], row["note"]) for row in csv.DictReader(file)] == [("rescan", ""), ("acceptable", "'=fine")]
+        assert [(row["verdict"], row["note"]) for row in csv.DictReader(file)] == [
+            ("rescan", ""),
+            ("acceptable", "'=fine"),
+        ]
     assert marked_scan.read_bytes() == before
 
 
@@ -134,7 +138,9 @@ def test_the_probe_is_never_saved_and_results_reopen(user, marked_scan, unet, tm
         assert review.saving.outcome.text().startswith("Wrote"), review.problem.text()
     user.viewer.layers.save(str(tmp_path / "written.h5"), plugin="napari-uqrecon")
     for name in ("result.h5", "written.h5"):
-        np.testing.assert_array_equal(uq.load_prediction(tmp_path / name).reconstruction, unet.predict(marked_scan).reconstruction)
+        np.testing.assert_array_equal(
+            uq.load_prediction(tmp_path / name).reconstruction, unet.predict(marked_scan).reconstruction
+        )
     user.press(review.saving.buttons["result"], marked_scan)
     user.settle()
     assert "never overwritten" in review.problem.text()
@@ -235,14 +241,14 @@ def test_an_adopted_model_and_the_default_one_open(user, marked_scan, adopted_va
     assert all(text in user.caption for text in ("adaptive-cs", "(simulated)", "nothing unusual"))
 
 
-def test_napari_finds_the_reader_sample_and_widgets(make_napari_viewer, tmp_path):
-    viewer = make_napari_viewer(block_plugin_discovery=False)
+def test_napari_finds_the_reader_sample_and_widgets(make_napari_viewer, npe2pm, tmp_path):
+    npe2pm.register(PluginManifest.from_distribution("napari-uqrecon"))
+    viewer = make_napari_viewer()
     (layer,) = viewer.open_sample("napari-uqrecon", "colin27")
     assert (layer.data.shape, tuple(layer.scale)) == ((12, 224, 192), (5, 1, 1))
     viewer.layers.clear()
     for name in ("Review", "Compare"):
         assert type(viewer.window.add_plugin_dock_widget("napari-uqrecon", name)[1]).__name__ == f"{name}Panel"
-
 
     assert get_reader(str(write_raw(tmp_path / "other.h5", image=np.ones(3)))) is None
     prostate = str(write_raw(tmp_path / "p.h5", kspace=np.ones((3, 2, 2, 16, 16), np.complex64)))

@@ -7,6 +7,7 @@ import pickle
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -117,7 +118,7 @@ def _adopt(
     hashes = tuple(map(_hash, members))
     if len(set(hashes)) < len(hashes):
         raise UqreconError("two of the networks have the same weights, and their agreement would pass for certainty")
-    values = recipe.model_dump() | {"backbone": backbone, "members": len(members), "methods": METHODS}
+    values: dict[str, Any] = recipe.model_dump() | {"backbone": backbone, "members": len(members), "methods": METHODS}
     values["variance_network"] = recipe.variance_network or UnetArchitecture(channels=16, pools=2)
     # Exact weights and arithmetic, and all patients for the error networks, since no member learns here.
     values["training"] |= {"weights": "float32", "precision": "float32", "common_start": None}

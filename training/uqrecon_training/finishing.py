@@ -76,14 +76,15 @@ def calibrate_method(
 def _cases(recipe: Recipe, sources: list[Source]) -> Iterator[tuple[Source, int, str, float]]:
     """For each patient and acceleration: slices spread over the patient's scans, and the masks in turn."""
     plan = recipe.calibration
-    by_patient = defaultdict(list)
+    by_patient: dict[str | None, list[tuple[Source, int]]] = defaultdict(list)
     for source in sources:
         by_patient[source.patient] += [(source, index) for index in range(source.n_slices)]
     for slices in by_patient.values():
         for acceleration in plan.accelerations:
             places = ((np.arange(plan.slices) + 0.5) / plan.slices * len(slices)).astype(int)
             for turn, place in enumerate(places):
-                yield *slices[place], plan.masks[turn % len(plan.masks)], acceleration
+                source, index = slices[place]
+                yield source, index, plan.masks[turn % len(plan.masks)], acceleration
 
 
 def _cohort(sources: list[Source]) -> Cohort:

@@ -24,7 +24,7 @@ from napari_uqrecon.mri.reference import read_reference, reference_reader
 class VolumeScores(StoredSchema):
     model_config = ConfigDict(ser_json_inf_nan="constants")
 
-    scores: list[Score] = []
+    scores: tuple[Score, ...] = ()
     refusal: str | None = None
 
 
@@ -73,7 +73,7 @@ class Evaluation:
             return False
         try:
             reference = read_reference(volume)
-            scores = VolumeScores(scores=[score_run(run, reference, self.lesions) for run in self._runs(volume)])
+            scores = VolumeScores(scores=tuple(score_run(run, reference, self.lesions) for run in self._runs(volume)))
         except UqreconError as error:
             VolumeScores(refusal=str(error).encode(errors="replace").decode()).write(self._path(volume))
             raise

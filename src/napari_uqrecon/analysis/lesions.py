@@ -99,5 +99,5 @@ def _coil_weights(kspace: Complexes, sampling: Sampling) -> Complexes:
         offsets = (np.arange(centre.shape[axis]) - centre.shape[axis] // 2) / (width / 2 + 0.5)
         window = np.cos(np.pi / 2 * offsets.clip(-1, 1)).astype(np.float32)
         centre = centre * np.expand_dims(window, 2 - axis)
-    coils = to_image(centre / (np.abs(centre).max() or 1))
+    coils = to_image((centre / (np.abs(centre).max() or 1)).astype(np.complex64))
     return coils / (np.sqrt(coil_power(coils)) + 1e-12)

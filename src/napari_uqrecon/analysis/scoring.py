@@ -4,7 +4,7 @@ import time
 from typing import Literal
 
 import numpy as np
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from napari_uqrecon.analysis.alpha import AlphaSums
 from napari_uqrecon.analysis.image_metrics import image_metrics
@@ -27,11 +27,11 @@ class Score(Schema):
     n_parameters: int
     seconds_per_slice: float
     # The rest is empty for a scan without a reference.
-    metrics: dict[str, float] = {}
+    metrics: dict[str, float] = Field(default_factory=dict)
     alpha: AlphaSums | None = None
     curves: Curves | None = None
-    slice_errors: list[float] = []  # mean inside tissue, as a share of bright tissue; NaN without tissue
-    lesions: list[dict[str, float]] = []
+    slice_errors: list[float] = Field(default_factory=list)  # mean in tissue, as a share of bright tissue, or NaN
+    lesions: list[dict[str, float]] = Field(default_factory=list)
 
 
 def score_run(run: Run, reference: Floats | None, lesions: bool = False) -> Score:

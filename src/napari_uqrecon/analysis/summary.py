@@ -23,7 +23,7 @@ def score_table(scores: Sequence[Score]) -> pd.DataFrame:
     """A row for each score, in their order."""
     table = pd.DataFrame([_row(score) for score in scores])
     scored = table[[score.alpha is not None for score in scores]]
-    alphas = {}
+    alphas: dict[int, dict[str, float]] = {}
     for _, rows in scored.groupby(GROUP + CONTENDER):
         sums = [alpha for index in rows.index if (alpha := scores[index].alpha)]
         alphas |= dict(zip(rows.index, cross_validated(sums, rows["patient"].tolist()), strict=True))

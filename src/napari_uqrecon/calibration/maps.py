@@ -1,5 +1,7 @@
 """From a method's raw estimate to the calibrated maps of a result."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -11,6 +13,15 @@ from napari_uqrecon.networks.inputs import Normalisation
 def half_widths(estimate: Estimate) -> tuple[Tensor, Tensor]:
     """The interval's raw reach below and above the reconstruction."""
     return estimate.half_widths or (estimate.variance.sqrt(),) * 2
+
+
+def with_added_error(estimate: Estimate, deviation: float) -> Estimate:
+    """With an independent error of this size everywhere, which the networks know nothing of."""
+    variance = estimate.variance + deviation**2
+    growth = (variance / estimate.variance.clamp(min=1e-20)).sqrt()
+    widths = estimate.half_widths and (estimate.half_widths[0] * growth, estimate.half_widths[1] * growth)
+    parameter = variance if estimate.parameter_role == "only" else estimate.parameter_variance
+    return replace(estimate, variance=variance, parameter_variance=parameter, half_widths=widths)
 
 
 def calibrated_maps(estimate: Estimate, scales: Scales, units: Normalisation) -> dict[str, Tensor]:

@@ -74,7 +74,8 @@ def write_dicom(prediction: Prediction, folder: Path, threshold: float, overwrit
 def _study(prediction: Prediction) -> Dataset:
     made, now, dataset = prediction.provenance, datetime.now().astimezone(), Dataset()
     dataset.SpecificCharacterSet, dataset.SOPClassUID = "ISO_IR 192", SecondaryCaptureImageStorage
-    dataset.update(dict.fromkeys((*UNKNOWN, "PatientOrientation", "Laterality"), ""))
+    for keyword in (*UNKNOWN, "PatientOrientation", "Laterality"):
+        setattr(dataset, keyword, "")
     dataset.StudyInstanceUID = generate_uid(None)
     # A new id for each export, so that an archive never files two people as one.
     dataset.PatientID, dataset.StudyID = f"UQRECON-{dataset.StudyInstanceUID[-12:]}", "RESEARCH"

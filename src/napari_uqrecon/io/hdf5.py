@@ -1,9 +1,10 @@
 """Careful access to HDF5 files that anyone may have written."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import h5py
 import numpy as np
@@ -34,15 +35,39 @@ def reading(path: Path) -> Iterator[h5py.File]:
         raise UqreconError(f"{path}: damaged, cut short or not an HDF5 file ({cause})") from error
 
 
+class _DeferringFile(io.FileIO):
+    """Keeps a failed write for later. HDF5 cannot close a file cleanly once one has failed."""
+
+    failure: OSError | None = None
+
+    def write(self, content: Any) -> int:
+        left = memoryview(content).cast("B")
+        size = len(left)
+        try:
+            while left and not self.failure:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self.failure = error
+        return size
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = self.failure or error
+            return size or 0
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[h5py.File]:
-    # This format version checksums the file's structure, so that damage is noticed.
-    with (
-        replacing(path) as draft,
-        draft.open("wb+", buffering=0) as stream,
-        h5py.File(stream, "w", libver=("v110", "v110")) as file,
-    ):
-        yield file
+    with replacing(path) as draft, _DeferringFile(draft, "w+") as stream:
+        try:
+            # This format version checksums the file's structure, so that damage is noticed.
+            with h5py.File(stream, "w", libver=("v110", "v110")) as file:
+                yield file
+        finally:
+            if stream.failure:
+                raise stream.failure
 
 
 def own_dataset(file: h5py.File, name: str) -> h5py.Dataset | None:
@@ -73,6 +98,7 @@ def as_text(value: object) -> str:
     if value is None or isinstance(value, h5py.Empty):
         return ""
     array = np.asarray(value)
+    item: object
     if array.dtype.kind in "iu" and array.size > 1:
         item = "".join(map(chr, array.ravel().astype(np.uint16)))
     else:

@@ -32,7 +32,7 @@ class Sampling:
 
     @cached_property
     def measured_columns(self) -> np.ndarray:
-        return np.flatnonzero(np.atleast_2d(self.measured).any(axis=0))
+        return np.flatnonzero(columns_of(self.measured))
 
     def take_lines(self, kspace: Complexes) -> Complexes:
         """A copy of the measured columns of (coil, row, column). No unsampled value gets into it."""
@@ -55,9 +55,14 @@ class Sampling:
         return int(gaps[gaps > middle].min() - gaps[gaps < middle].max() - 1)
 
 
+def columns_of(pattern: Flags) -> Flags:
+    """(column,), true where any point is."""
+    return np.asarray(np.atleast_2d(pattern).any(axis=0))
+
+
 def pattern_of(nonzero: Flags) -> Flags:
     """The sampling pattern behind the (row, column) points that hold signal in any coil."""
-    columns = nonzero.any(axis=0)
+    columns = columns_of(nonzero)
     box = _trimmed(nonzero[:, columns])
     # Scanners may leave out the corners of k-space, so only the inscribed ellipse counts.
     y, x = (np.linspace(-1, 1, n + 2)[1:-1] for n in box.shape)

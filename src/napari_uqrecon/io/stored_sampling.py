@@ -7,7 +7,7 @@ from napari_uqrecon.io import hdf5
 from napari_uqrecon.io.arrays import Complexes, Flags
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.kspace_layout import KspaceLayout
-from napari_uqrecon.io.sampling import Sampling, has_gaps, pattern_of
+from napari_uqrecon.io.sampling import Sampling, columns_of, has_gaps, pattern_of
 
 LEAST_CENTRE_LINES = 2
 UNCENTRED_RATIO = 4.0
@@ -41,7 +41,7 @@ def find_sampling(
         raise UqreconError("the mask is empty")
     magnitude = _first_signal(dataset, layout, mask)
     pattern = pattern_of(magnitude > 0)
-    acquired = np.atleast_2d(pattern).any(axis=0)
+    acquired = columns_of(pattern)
     if mask is not None:
         pattern = _fit_to_mask(mask, pattern, magnitude > 0)
     sampling = Sampling(pattern if mask is None else mask, pattern, nominal_acceleration=acceleration)
@@ -51,17 +51,17 @@ def find_sampling(
 
 def check_slice(kspace: Complexes, index: int, measured: Flags) -> None:
     """Refuse a slice that is not finite, or lacks lines that the rest of the volume has."""
-    columns = np.atleast_2d(measured).any(axis=0)
+    columns = columns_of(measured)
     if not np.isfinite(kspace.view(np.float32)).all():
         if not np.isfinite(kspace[..., measured] if has_gaps(measured) else kspace).all():
             raise _non_finite(index)
         kspace[~np.isfinite(kspace)] = 0
     middle = kspace.shape[1] // 2
-    if measured.ndim == 1 and kspace[:, middle - 1 : middle + 1].any(axis=(0, 1))[columns].all():
+    if measured.ndim == 1 and kspace[:, middle - 1 : middle + 1, columns].any(axis=(0, 1)).all():
         return
     held = kspace.any(axis=0) & measured
     lacks_points = measured.ndim == 2 and held.sum() < 0.8 * measured.sum()
-    if held.any() and (lacks_points or not held.any(axis=0)[columns].all()):
+    if held.any() and (lacks_points or not columns_of(held)[columns].all()):
         raise UqreconError(f"slice {index} is sampled differently from the others; a volume must share one mask")
 
 

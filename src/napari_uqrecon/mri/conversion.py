@@ -40,7 +40,7 @@ def convert(source: Path, output: Path, selection: Mapping[str, int], overwrite:
             map(read, indices),
             scan.shape,
             scan.image_shape,
-            target_of=None if has_gaps(pattern_of(held)) else fully_sampled_image,
+            target_of=None if has_gaps(pattern_of(np.asarray(held))) else fully_sampled_image,
             spacing_mm=scan.spacing_mm,
             attributes={"patient_id": scan.patient_hash} if scan.patient_hash else {},
         )

@@ -84,5 +84,5 @@ class _Normal(torch.autograd.Function):
         return encoding.combine(encoding.zero_filled(encoding.expand(images)))
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return context.encoding.normal(gradient), None

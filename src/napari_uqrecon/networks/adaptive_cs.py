@@ -76,7 +76,7 @@ class AdaptiveCsNet(nn.Module):
         )
         self.log_weights = nn.Parameter(torch.full((blocks,), -3.0))
         self.final = ThresholdedUnet(N_FINAL_MAPS, n_outputs, channels, min(pools, 1), dropout)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(
         self,

@@ -42,7 +42,7 @@ class ErrorNetwork(nn.Module):
             if isinstance(layer, nn.Conv2d) and layer is not self.head:
                 nn.init.kaiming_normal_(layer.weight, a=0.5)
         self.head.weight.data *= 0.1
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(
         self, image: Tensor, context: Tensor, reconstruction: Tensor, spread: Tensor, evidence: Tensor

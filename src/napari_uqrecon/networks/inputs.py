@@ -63,7 +63,9 @@ class Normalisation:
 
     @classmethod
     def of(cls, image: Floats) -> Self:
-        return cls(float(image.mean(dtype=np.float64)), float(image.std(ddof=1, dtype=np.float64)))
+        mean = float(image.mean(dtype=np.float64))
+        # A flat image, such as one spike gives, must not pass for an empty slice with no error.
+        return cls(mean, max(float(image.std(ddof=1, dtype=np.float64)), LEAST_LEVEL * mean))
 
     @property
     def divisor(self) -> float:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import napari
 from qtpy.QtCore import QEventLoop, Qt, QTimer
+from qtpy.QtWidgets import QWidget
 
 from napari_uqrecon.io.atomic import replacing
 from napari_uqrecon.io.errors import UqreconError
@@ -57,7 +58,7 @@ def settle(*panels: ReviewPanel | ComparePanel) -> None:
             return
 
 
-def save_window(panel: ReviewPanel | ComparePanel, path: Path) -> None:
+def save_window(panel: QWidget, path: Path) -> None:
     window = panel.window()
     assert window is not None
     with replacing(path) as draft:

@@ -73,9 +73,7 @@ class Case:
 
     def prediction(self) -> Prediction:
         if not self.is_complete or self.provenance is None or self.mask is None:
-            raise UqreconError(
-                f"{self.path.name}: {int(self.done.sum())} of {len(self.done)} slices are computed; run it to the end first"
-            )
+            raise UqreconError(f"{self.path.name}: some slices are not computed; run it to the end first")
         return Prediction(self.provenance, self.mask, **self.arrays)
 
     def compute(self, visible: Callable[[], int], find_regions: bool = True) -> Iterator[int | None]:

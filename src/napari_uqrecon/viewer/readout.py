@@ -46,7 +46,8 @@ def pixel_text(case: Case, position: tuple[int, int, int]) -> str:
 def short_pixel_text(case: Case, position: tuple[int, int, int]) -> str:
     if not (case.done[position[0]] and case.level):
         return "pending"
-    text = f"{100 * case.arrays['reconstruction'][position] / case.level:.0f} ± {case.percent['expected_error'][position]:.1f}"
+    value = 100 * case.arrays["reconstruction"][position] / case.level
+    text = f"{value:.0f} ± {case.percent['expected_error'][position]:.1f}"
     return text + (f" ({case.percent['true_error'][position]:.1f})" if "true_error" in case.percent else "")
 
 

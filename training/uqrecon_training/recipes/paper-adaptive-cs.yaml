@@ -1,7 +1,7 @@
 # Hu et al. 4.2.2 on a network after Adaptive-CS-Net, with his "Ours-A" error network.
 # For "Ours-U", add --set "error_network={name: unet, channels: 64, pools: 4}".
 methods: [two-stage, distilled]
-backbone: &network {name: adaptive-cs, blocks: 10, channels: 41, pools: 3, slices: 3, coils: 32}
+backbone: &network {name: adaptive-cs, blocks: 10, channels: 43, pools: 3, slices: 3, coils: 32}
 error_network: *network
 members: 5
 data:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import torch
 from matplotlib.figure import Figure
@@ -19,7 +20,7 @@ from uqrecon_training.regression.curve import (
     true_curve,
 )
 
-TRUTH = {"color": "black", "linestyle": ":", "label": "true"}
+TRUTH: dict[str, Any] = {"color": "black", "linestyle": ":", "label": "true"}
 
 
 def reproduce_curve(output: Path, repeats: int, seed: int) -> Iterator[str]:

@@ -49,7 +49,7 @@ def fit(
 
 def as_members(groups: dict[str, BatchedMlp], **settings: int) -> Networks:
     """Each batch holds N_MEMBERS copies of every repeat, member by member. They become `group-0` and so on."""
-    by_name = {}
+    by_name: dict[str, nn.Module] = {}
     for group, batched in groups.items():
         size = len(batched.hidden_weight) // N_MEMBERS
         by_name |= {f"{group}-{k}": batched.select(slice(k * size, (k + 1) * size)) for k in range(N_MEMBERS)}

@@ -42,7 +42,9 @@ def load_benchmark(folder: Path, name: str) -> Benchmark:
     try:
         if path.exists():
             with np.load(path) as stored:
-                return Benchmark(*(stored[key] for key in ("X", "y", "train_idx", "test_idx")), int(stored["n_hidden"]))
+                return Benchmark(
+                    stored["X"], stored["y"], stored["train_idx"], stored["test_idx"], int(stored["n_hidden"])
+                )
         path = folder / FOLDERS[name] / "data"
 
         def whole(stem: str) -> np.ndarray:

@@ -121,5 +121,5 @@ def _add_lesions(magnitude: Floats, rng: np.random.Generator) -> None:
     for _ in range(rng.poisson(2) if len(tissue) else 0):
         row, column = tissue[rng.integers(len(tissue))]
         radii = np.exp(rng.uniform(0, 2)) * rng.uniform(0.6, 1.6, 2)
-        lesion = draw.ellipse(row, column, *radii, shape=magnitude.shape, rotation=rng.uniform(-1.5, 1.5))
+        lesion = draw.ellipse(row, column, radii[0], radii[1], shape=magnitude.shape, rotation=rng.uniform(-1.5, 1.5))
         magnitude[lesion] = np.maximum(magnitude[lesion] + rng.uniform(-0.4, 0.6), 0.02)

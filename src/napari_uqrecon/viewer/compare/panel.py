@@ -28,6 +28,7 @@ from napari_uqrecon.viewer.compare.scores import ScoreTable
 from napari_uqrecon.viewer.compare.tools import Tools, box_text
 from napari_uqrecon.viewer.controls import Banner, PlainLabel, ask_open, column, form, row, threshold_slider
 from napari_uqrecon.viewer.jobs import Job
+from napari_uqrecon.viewer.layers import LayerSpec
 from napari_uqrecon.viewer.panel import Panel
 
 VIEWS = ("Side by side", "Flicker", "Difference")
@@ -143,7 +144,8 @@ class ComparePanel(Panel):
             self.view.value if pair else VIEWS[0],
             min(self.canvas.index, self.cells[0].case.shape[0] - 1),
         )
-        specs, cases = [], {}
+        specs: list[LayerSpec] = []
+        cases: dict[str, Case] = {}
         for cell in self.cells:
             shown = view == VIEWS[0] or (view == "Flicker" and cell is pair[self._flickered])
             own = cell_specs(cell, self.overlay.value, level, threshold, index, shown, self.is_holding)

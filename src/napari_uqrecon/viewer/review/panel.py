@@ -18,6 +18,7 @@ from napari_uqrecon.mri.sample import sample_path
 from napari_uqrecon.viewer import layers, readout
 from napari_uqrecon.viewer.case import Case
 from napari_uqrecon.viewer.controls import Banner, PlainLabel, ask_folder, ask_open, column, row
+from napari_uqrecon.viewer.jobs import Job
 from napari_uqrecon.viewer.panel import PENDING, Panel
 from napari_uqrecon.viewer.review import drawing
 from napari_uqrecon.viewer.review.display import DisplayControls
@@ -38,6 +39,7 @@ class ReviewPanel(Panel):
         super().__init__(napari_viewer)
         self.worklist, self.session = Worklist(), Session(self.jobs, self._on_step, self._on_failure)
         self._intake = Intake(self, self.canvas.viewer, lambda paths: self.attempt(partial(self.open_paths, paths)))
+        self._probing = Job()
         self._shown: tuple[object, ...] = ()  # what the layers were last built from
 
         self.volumes = QComboBox(minimumContentsLength=12)
@@ -196,6 +198,7 @@ class ReviewPanel(Panel):
         for key in (drawing.RING, drawing.DRAWING):
             self.canvas.remove(key)
         self.drawn_text.hide()
+        self._probing.cancel()
         self.marks.show_case(self.case)
         if self.case:
             self.probe.fit_to(self.case)
@@ -268,7 +271,4 @@ class ReviewPanel(Panel):
         case, window = self.case, self.canvas.window
         if case is None or window is None:
             raise UqreconError("Show an image first.")
-        self.jobs.call(
-            self.probe.work(case, position),
-            lambda found: case is self.case and self.probe.show_probe(found, window),
-        )
+        self._probing = self.jobs.call(self.probe.work(case, position), partial(self.probe.show_probe, window=window))

@@ -1,0 +1,87 @@
+"""What a user would write: fastmri's transform and eager float32 networks, slice by slice. And BART."""
+
+import subprocess
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import h5py
+import numpy as np
+import torch
+from fastmri.data.subsample import RandomMaskFunc
+from fastmri.data.transforms import UnetDataTransform
+from fastmri.models import Unet
+
+from napari_uqrecon.inference.card import weights_path
+from napari_uqrecon.inference.model import Model
+from napari_uqrecon.inference.preparation import around, prepare
+from napari_uqrecon.inference.weights import load_network
+from napari_uqrecon.io.volume import open_volume
+from napari_uqrecon.methods import all_methods
+from napari_uqrecon.methods.base import Networks
+from napari_uqrecon.mri.masks import sampling_for
+from napari_uqrecon.networks.error_network import N_FACTS
+from napari_uqrecon.networks.inputs import Inputs
+
+
+class PlainLoop:
+    """The same weights. An unrolled backbone has no fastmri counterpart, so it is our network run plainly."""
+
+    def __init__(self, model: Model, method: str) -> None:
+        self._model, self._estimate = model, all_methods()[method].estimate
+        names = model.card.methods[method].networks
+        self._networks = Networks({name: self._plain(name) for name in names}, model.card.dropout_samples)
+
+    @torch.no_grad()
+    def __call__(self, path: Path, n_slices: int | None = None) -> list[np.ndarray]:
+        transform, maps = UnetDataTransform("multicoil", RandomMaskFunc([0.08], [4])), []
+        volume, backbone = open_volume(path), self._model.card.backbone
+        with h5py.File(path) as file:
+            for index in range(n_slices or volume.n_slices):
+                kspace_at = around(file["kspace"].__getitem__, index, volume.n_slices)
+                sample = transform(kspace_at(0), None, file["reconstruction_rss"][index], {}, path.name, index)
+                # The facts of the scan cost the baseline nothing.
+                inputs = Inputs(sample.image[None, None], torch.zeros(1, N_FACTS, len(sample.image), 1))
+                if backbone.name != "unet":
+                    inputs = replace(
+                        inputs, raw=prepare(backbone, kspace_at, sampling_for(volume), volume.image_shape).inputs.raw
+                    )
+                estimate = self._estimate(self._networks, inputs.map(lambda tensor: tensor.to(self._model.device)))
+                maps += [
+                    (estimate.mean.cpu() * sample.std + sample.mean).numpy(),
+                    (estimate.variance.cpu() * sample.std**2).numpy(),
+                ]
+        return maps
+
+    def _plain(self, name: str) -> torch.nn.Module:
+        spec = self._model.card.networks[name].spec
+        ours = load_network(spec, weights_path(self._model.folder, name))
+        if spec.architecture.name != "unet":
+            return ours.to(self._model.device, memory_format=torch.contiguous_format)
+        theirs = Unet(1, spec.outputs, spec.architecture.channels, spec.architecture.pools, spec.dropout)
+        theirs.load_state_dict(ours.state_dict())
+        if ours.residual:
+            theirs.register_forward_hook(
+                lambda _, given, output: torch.cat([output[:, :1] + given[0], output[:, 1:]], 1)
+            )
+        return theirs.to(self._model.device).train(spec.dropout > 0)
+
+
+def bart_images(kspace: np.ndarray, weights: tuple[float, ...]) -> list[np.ndarray]:
+    """`ecalib` with up to two maps and `pics` at each weight, on masked (coil, row, column) k-space."""
+    n_coils, n_rows, n_columns = kspace.shape
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+
+        def bart(command: str) -> None:
+            subprocess.run(["bart", *command.split()], cwd=folder, check=True, capture_output=True)
+
+        (folder / "k.hdr").write_text(f"# Dimensions\n{n_rows} {n_columns} 1 {n_coils}\n")
+        kspace.astype(np.complex64).transpose(0, 2, 1).tofile(folder / "k.cfl")
+        bart(f"ecalib -m{min(n_coils, 2)} k maps")
+        images = []
+        for weight in weights:
+            bart(f"pics -S -l1 -r {weight} -i 100 k maps image")
+            sets = np.fromfile(folder / "image.cfl", np.complex64).reshape(-1, n_columns, n_rows)
+            images.append(np.linalg.norm(sets, axis=0).T)
+    return images
