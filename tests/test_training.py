@@ -94,6 +94,7 @@ def test_every_method_trains_on_the_unrolled_backbone_from_images(train, images,
         ADAPTIVE,
         "training={steps: 2, batch_size: 2, loss: ms-ssim-l1, optimiser: muon}",
         "calibration.slices=1",
+        "training.budgets.motion=1",
     )
     train("fit", "smoke", "--data", images, "-o", tmp_path / "m", "--device", "cpu", "--set", *settings)
     model = uq.load_model(tmp_path / "m")

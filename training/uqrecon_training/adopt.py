@@ -122,6 +122,7 @@ def _adopt(
     values["variance_network"] = recipe.variance_network or UnetArchitecture(channels=16, pools=2)
     # Exact weights and arithmetic, and all patients for the error networks, since no member learns here.
     values["training"] |= {"weights": "float32", "precision": "float32", "common_start": None}
+    values["training"]["budgets"]["motion"] = None
     values["data"] |= {"error_share": 0, "rows": None, "error_rows": None, "pooled_rows": None}
     study = Study(Recipe.checked(values, "the recipe"), data, output, hardware, adopted=hashes)
     study.run.begin(study.record)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from napari_uqrecon.inference.preparation import PreparedSlice, prepare
@@ -20,6 +21,7 @@ from uqrecon_training.augmentation import random_strip
 from uqrecon_training.objectives import Batch
 from uqrecon_training.recipe import Recipe
 from uqrecon_training.seeds import in_shuffled_epochs, seeded
+from uqrecon_training.simulation.motion import MOTIONS, with_motion
 from uqrecon_training.sources import Source
 
 
@@ -29,6 +31,7 @@ def undersample(
     index: int,
     mask: tuple[str, float, float],
     rng: np.random.Generator,
+    motion: str | None = None,
 ) -> tuple[PreparedSlice, Floats]:
     """A slice and its (row, column) reference. `mask` is the kind, acceleration and centre share."""
     full = source.draw(index, recipe.data.simulation, rng)
@@ -39,7 +42,10 @@ def undersample(
     except UqreconError as error:
         raise UqreconError(f"{source.path}: {error}") from error
     reference = fully_sampled_image(full.kspace_at(0), full.image_shape)
-    return prepare(recipe.backbone, full.kspace_at, sampling, full.image_shape), reference
+    kspace = with_motion(full.kspace_at(0), motion, rng) if motion else full.kspace_at(0)
+    return prepare(
+        recipe.backbone, lambda step: full.kspace_at(step) if step else kspace, sampling, full.image_shape
+    ), reference
 
 
 def cached(path: Path | None, compute: Callable[[], Sequence[Tensor]]) -> list[Tensor]:
@@ -60,6 +66,7 @@ class Examples:
     masks: tuple[str, ...]
     recipe: Recipe
     cache: Path | None  # a folder, if examples are reused
+    with_motion: bool = False  # every other example moves, and says so in its target's second channel
 
     @cached_property
     def _starts(self) -> np.ndarray:
@@ -83,8 +90,14 @@ class Examples:
         which = int(np.searchsorted(self._starts, place, side="right")) - 1
         centre_share = CENTRE_SHARE_OF_SAMPLES * np.exp(data.centre_jitter * rng.uniform(-0.5, 1))
         mask = (str(rng.choice(self.masks)), float(rng.choice(data.accelerations)), float(centre_share))
-        prepared, reference = undersample(self.recipe, self.sources[which], place - self._starts[which], mask, rng)
-        example = Batch(prepared.inputs, prepared.units.apply(reference))
+        motion = str(rng.choice(MOTIONS)) if self.with_motion and number % 2 else None
+        prepared, reference = undersample(
+            self.recipe, self.sources[which], place - self._starts[which], mask, rng, motion
+        )
+        target = prepared.units.apply(reference)
+        if self.with_motion:
+            target = torch.cat([target, torch.full_like(target, bool(motion))], dim=1)
+        example = Batch(prepared.inputs, target)
         if data.pooled_rows:
             example = random_strip(example, data.pooled_rows, rng)
         assert example.inputs.context is not None

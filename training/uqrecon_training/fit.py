@@ -12,6 +12,7 @@ from napari_uqrecon.io.errors import UqreconError
 from uqrecon_training.examples import Examples
 from uqrecon_training.finishing import calibrate_method, is_calibrated
 from uqrecon_training.methods import plan_methods
+from uqrecon_training.motion_stage import with_motion_check
 from uqrecon_training.recipe import Recipe
 from uqrecon_training.run_folder import RunFolder, RunRecord, data_fingerprint
 from uqrecon_training.sources import index_sources
@@ -35,7 +36,7 @@ class Study:
         self, recipe: Recipe, data: Path, output: Path, hardware: Hardware, adopted: tuple[str, ...] = ()
     ) -> None:
         self.recipe, self.hardware, self._adopted = recipe, hardware, adopted
-        self.plans = plan_methods(recipe)
+        self.plans = {name: with_motion_check(plan, recipe) for name, plan in plan_methods(recipe).items()}
         wanted = [stage for plan in self.plans.values() for stage in (*plan.groundwork, *plan.stages)]
         every = [earlier for stage in wanted for earlier in stage.with_origins()]
         self.stages = {stage.name: stage for stage in every}
@@ -59,8 +60,8 @@ class Study:
 
     def job(self, stage: Stage) -> Job:
         name, sources, masks = "fit", self.split.fit, self.recipe.data.masks
-        if stage.pool == "error":
-            name, sources, masks = "error", self.split.error, self.recipe.data.error_masks or masks
+        if stage.pool in ("error", "motion"):
+            name, sources, masks = stage.pool, self.split.error, self.recipe.data.error_masks or masks
         pool_size = getattr(self.recipe.data.pools, stage.pool)
         # Without a pool, every stage draws its own masks and order.
         examples = Examples(
@@ -69,6 +70,7 @@ class Study:
             masks,
             self.recipe,
             self.run.cache if pool_size else None,
+            with_motion=stage.pool == "motion",
         )
         training = self.recipe.training
         per_step = training.batch_size * self.hardware.world_size

@@ -45,6 +45,7 @@ class Pools(Schema):
     fit: PositiveInt | None = None
     distillation: PositiveInt | None = None
     error: PositiveInt | None = None
+    motion: PositiveInt | None = None
 
 
 class Data(Undersampling):
@@ -71,6 +72,7 @@ class Budgets(Schema):
     student: PositiveFloat = 1.0
     spread: PositiveFloat = 1.0
     fine_tuning: PositiveFloat = 0.5
+    motion: PositiveFloat | None = None  # null leaves the fit check without its motion network
 
 
 class Training(Schema):

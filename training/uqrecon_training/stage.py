@@ -12,7 +12,7 @@ from uqrecon_training import losses
 from uqrecon_training.objectives import Loss, Objective
 from uqrecon_training.recipe import Recipe
 
-Pool = Literal["fit", "distillation", "error"]
+Pool = Literal["fit", "distillation", "error", "motion"]
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ class Job:
     @property
     def rows(self) -> int | None:
         data = self.examples.recipe.data
-        return (self.stage.pool == "error" and data.error_rows) or data.rows
+        return (self.stage.pool in ("error", "motion") and data.error_rows) or data.rows
 
 
 class _Steps(Dataset[Any]):

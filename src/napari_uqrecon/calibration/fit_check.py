@@ -17,6 +17,9 @@ COIL_MARGIN = 2.0
 NOISE_MARGIN = 1.5
 CENTRE_MARGIN = 1.5
 LEAST_SPIKE = 0.002  # of bright tissue; weaker ones cannot be seen
+FALSE_ALARMS = 0.02  # of the calibration slices, taken for moved
+LEAST_MOTION = 0.0  # log odds
+MOVED_SHARE = 0.2  # of a scan's slices; fewer are widened without a warning
 
 
 @dataclass(frozen=True)
@@ -29,10 +32,11 @@ class Signs:
     n_coils: int
     noise: float
     spike: float
+    motion: float | None  # log odds, if the model has a network for it
     is_empty: bool
 
     @classmethod
-    def of(cls, zero_filled: ZeroFilled) -> Self:
+    def of(cls, zero_filled: ZeroFilled, motion: float | None = None) -> Self:
         sampling, bright = zero_filled.sampling, bright_level(zero_filled.image[::2, ::2])
         return cls(
             acceleration=sampling.effective_acceleration,
@@ -41,6 +45,7 @@ class Signs:
             n_coils=zero_filled.n_coils,
             noise=zero_filled.noise_level / bright,
             spike=zero_filled.spike_level / bright,
+            motion=motion,
             is_empty=not zero_filled.image.any(),
         )
 
@@ -54,11 +59,14 @@ class FitRanges(Schema):
     point_masks: bool
     least_centre_share: float
     most_noise: float
+    most_motion: float | None = None
 
     @classmethod
     def spanning(cls, slices: Sequence[Signs]) -> Self:
         accelerations, coils = [s.acceleration for s in slices], [s.n_coils for s in slices]
+        motion = [signs.motion for signs in slices if signs.motion is not None]
         return cls(
+            most_motion=max(float(np.quantile(motion, 1 - FALSE_ALARMS)), LEAST_MOTION) if motion else None,
             accelerations=(min(accelerations), max(accelerations)),
             coils=(min(coils), max(coils)),
             column_masks=any(not signs.is_2d for signs in slices),
@@ -70,6 +78,9 @@ class FitRanges(Schema):
     def widening(self, signs: Signs) -> float:
         """A factor for one slice's errors, where it lies past the calibrated acceleration."""
         return max(1.0, signs.acceleration / self.accelerations[1])
+
+    def sees_motion(self, signs: Signs) -> bool:
+        return signs.motion is not None and self.most_motion is not None and signs.motion > self.most_motion
 
     def warnings(self, slices: Sequence[Signs]) -> list[str]:
         """Why the maps of a scan, of which these slices have been seen, may not hold."""
@@ -93,4 +104,6 @@ class FitRanges(Schema):
             found.append("The scan is noisier than any that the model is calibrated for.")
         if n_spiked := sum(signs.spike > LEAST_SPIKE for signs in slices):
             found.append(f"k-space has a spike in {n_spiked} slice(s), which lays stripes over the image.")
+        if (n_moved := sum(map(self.sees_motion, slices))) > MOVED_SHARE * len(slices):
+            found.append(f"{n_moved} slice(s) show ghosts like those of motion.")
         return found

@@ -15,9 +15,9 @@ def half_widths(estimate: Estimate) -> tuple[Tensor, Tensor]:
     return estimate.half_widths or (estimate.variance.sqrt(),) * 2
 
 
-def with_added_error(estimate: Estimate, deviation: float) -> Estimate:
-    """With an independent error of this size everywhere, which the networks know nothing of."""
-    variance = estimate.variance + deviation**2
+def with_added_variance(estimate: Estimate, added: Tensor | float) -> Estimate:
+    """With an independent error that the method knows nothing of."""
+    variance = estimate.variance + added
     growth = (variance / estimate.variance.clamp(min=1e-20)).sqrt()
     widths = estimate.half_widths and (estimate.half_widths[0] * growth, estimate.half_widths[1] * growth)
     parameter = variance if estimate.parameter_role == "only" else estimate.parameter_variance

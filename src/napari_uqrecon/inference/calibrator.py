@@ -31,7 +31,7 @@ class Calibrator:
             (reduced,) = self._engine.estimate([prepared.inputs], reduced=True)
             self._reduced_agrees = precision.agree(*(precision.summary(e, target) for e in (estimate, reduced)))
         self._fit.add(patient, prepared.zero_filled.sampling, estimate, target, tissue)
-        self._signs.append(Signs.of(prepared.zero_filled))
+        self._signs.append(Signs.of(prepared.zero_filled, estimate.motion_odds))
 
     def result(self) -> dict[str, Any]:
         """The calibrated fields of a `MethodEntry`."""

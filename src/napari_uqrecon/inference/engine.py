@@ -1,12 +1,15 @@
 """Run one method's networks on a device."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 
+from napari_uqrecon.calibration import motion
 from napari_uqrecon.inference.devices import reduced_precision
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.methods.base import Estimate, Method, Networks
+from napari_uqrecon.networks.error_network import ErrorNetwork
 from napari_uqrecon.networks.inputs import Inputs
 
 GPU_BATCH = 12
@@ -35,6 +38,9 @@ class Engine:
             inputs = Inputs.join(batch).map(self._to_device)
             with reduced_precision(self.device, reduced):
                 estimate = self.method.estimate(self.networks, inputs)
+                if isinstance(network := self.networks.by_name.get(motion.NETWORK), ErrorNetwork):
+                    found = motion.look_for_motion(network, inputs, estimate)
+                    estimate = replace(estimate, motion=(found.score(inputs.image), found.log_variance.exp()))
             if not (estimate.mean.sum() + estimate.variance.sum()).isfinite():
                 if reduced:  # half precision can overflow
                     return self._estimate_batch(batch, reduced=False)

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from napari_uqrecon.calibration.fit_check import Signs
-from napari_uqrecon.calibration.maps import calibrated_maps, with_added_error
+from napari_uqrecon.calibration.maps import calibrated_maps, with_added_variance
 from napari_uqrecon.inference.card import MethodEntry, ModelCard
 from napari_uqrecon.inference.engine import Engine
 from napari_uqrecon.inference.preparation import KspaceAt, PreparedSlice, around, prepare
@@ -123,10 +123,12 @@ class Run:
         return [self._calibrated(*pair) for pair in zip(batch, estimates, strict=True)]
 
     def _calibrated(self, prepared: PreparedSlice, estimate: Estimate) -> SliceResult:
-        signs = Signs.of(prepared.zero_filled)
-        scales = self._scales.widened(self._entry.fit_ranges.widening(signs))
+        signs, ranges = Signs.of(prepared.zero_filled, estimate.motion_odds), self._entry.fit_ranges
+        scales = self._scales.widened(ranges.widening(signs))
         if spike := prepared.zero_filled.spike_level / prepared.units.divisor:
-            estimate = with_added_error(estimate, spike / scales.variance**0.5)
+            estimate = with_added_variance(estimate, spike**2 / scales.variance)
+        if estimate.motion and ranges.sees_motion(signs):
+            estimate = with_added_variance(estimate, (estimate.motion[1] - estimate.variance).clamp(min=0))
         tensors = calibrated_maps(estimate, scales, prepared.units)
         maps = dict(zip(tensors, torch.cat(list(tensors.values()))[:, 0].cpu().numpy(), strict=True))
         remainder = maps.get("bias_noise_variance")

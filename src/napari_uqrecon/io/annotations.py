@@ -67,13 +67,13 @@ def _stem(name: str) -> str:
 
 
 def _whole(text: str, where: str) -> int:
-    whole, _, fraction = text.replace(",", ".").partition(".")
+    number = text.replace(",", ".")
     try:
-        if fraction.strip("0") or len(fraction) == 3:  # 1,000 may be one or a thousand
+        if not float(number).is_integer() or number.endswith(".000"):  # 1,000 may be one or a thousand
             raise ValueError(text)
-        return int(whole)
     except ValueError as error:
-        raise UqreconError(f"{where} is {text!r}, not a whole number") from error
+        raise UqreconError(f"{where} is {text!r}, not plainly a whole number") from error
+    return int(float(number))
 
 
 def _clipped(start: int, length: int, size: int) -> slice:

@@ -28,6 +28,13 @@ class Estimate:
     half_widths: tuple[Tensor, Tensor] | None = None  # below and above the mean, if they differ
     samples: Sequence[Tensor] = ()  # each member's or dropout sample's image
     evidence: Tensor | None = None  # (item, map, ...) the backbone's clues
+    # From the fit check's network: (item,) log odds of motion, and the squared error to expect with it.
+    motion: tuple[Tensor, Tensor] | None = None
+
+    @property
+    def motion_odds(self) -> float | None:
+        """Of a batch of one."""
+        return None if self.motion is None else self.motion[0].item()
 
     def item(self, index: int) -> "Estimate":
         """One item of the batch, as a batch of one."""

@@ -18,6 +18,7 @@ Pools = Annotated[int, Field(ge=1, le=6)]
 class Architecture(Schema):
     # Maps that a reconstructor appends to its outputs, as clues for the error network.
     n_evidence: ClassVar[int] = 0
+    n_physical: ClassVar[int] = 0  # the first of those, which are not learned features
 
     def build(self, spec: "NetworkSpec") -> "nn.Module":
         raise NotImplementedError
@@ -56,6 +57,7 @@ class UnetArchitecture(Architecture):
 
 class AdaptiveCsArchitecture(Architecture):
     n_evidence: ClassVar[int] = 17
+    n_physical: ClassVar[int] = 9
 
     name: Literal["adaptive-cs"] = "adaptive-cs"
     blocks: Annotated[int, Field(ge=1, le=64)]

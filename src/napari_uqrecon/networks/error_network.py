@@ -24,6 +24,7 @@ def _convolution(n_inputs: int, n_outputs: int, stride: int = 1) -> nn.Sequentia
 class ErrorNetwork(nn.Module):
     def __init__(self, n_evidence: int, n_outputs: int, channels: int, pools: int) -> None:
         super().__init__()
+        self.n_evidence = n_evidence
         widths = [channels * (level + 1) for level in range(pools + 1)]
         self.stem = _convolution(N_MAPS + n_evidence, channels)
         self.facts = nn.Sequential(

@@ -12,7 +12,7 @@ data:
   centre_jitter: 0.3
   error_share: 0  # the error networks see new simulations instead
   calibration_share: 0.34
-  pools: {fit: 4000, distillation: 1000, error: 1200}
+  pools: {fit: 4000, distillation: 1000, error: 1200, motion: 3000}
   pooled_rows: 64
   rows: 16
   error_rows: 64
@@ -30,5 +30,5 @@ training:
   schedule: linear
   loss: rms
   warm_student: true
-  budgets: {error: 1.7, student: 1, spread: 0.6}
+  budgets: {error: 1.7, student: 1, spread: 0.6, motion: 2}
   weights: float16

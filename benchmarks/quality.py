@@ -1,0 +1,99 @@
+"""Accuracy on each fully sampled scan beside BART, and how often the fit check fires.
+
+python benchmarks/quality.py scans FILE... [--model adaptive-cs] [--methods distilled] [--no-bart]
+python benchmarks/quality.py fit-check FILE... [--slices 3] [--repeats 1]
+"""
+
+import argparse
+from collections import defaultdict
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+import napari_uqrecon as uq
+from baselines import bart_images
+from napari_uqrecon.analysis.image_metrics import image_metrics
+from napari_uqrecon.analysis.scoring import score_run
+from napari_uqrecon.io.arrays import centre_crop
+from napari_uqrecon.io.sampling import Sampling
+from napari_uqrecon.mri.masks import sampling_for
+from uqrecon_training.simulation.motion import MOTIONS, with_motion
+
+ACCELERATIONS = (4, 8)
+BART_WEIGHTS = (0.001, 0.003, 0.01, 0.03)
+COLUMNS = {
+    "zero_filled_psnr": "zero-filled",
+    "psnr": "PSNR",
+    "map_nmse": "map NMSE",
+    "constant_nmse": "constant map",
+    "blurred_pearson": "blurred r",
+    "tissue_error_ratio": "predicted / true",
+    "tissue_coverage": "coverage",
+}
+SPIKE_SHARES = (0.05, 0.5)  # of the peak of k-space
+
+
+def bart_psnr(volume: uq.Volume, sampling: Sampling) -> float:
+    """At the weight that suits this scan best, which flatters BART."""
+    slices = [bart_images(volume.read_kspace(index) * sampling.mask, BART_WEIGHTS) for index in range(volume.n_slices)]
+    candidates = centre_crop(np.stack(slices, axis=1), volume.image_shape)
+    return max(image_metrics(uq.read_reference(volume), images)["psnr"] for images in candidates)
+
+
+def scans(model: uq.Model, volumes: list[uq.Volume], options: argparse.Namespace) -> None:
+    cases = list(product(volumes, ACCELERATIONS))
+    bart = [np.nan if options.no_bart else bart_psnr(v, sampling_for(v, r, options.mask)) for v, r in cases]
+    for method in options.methods:
+        print(f"\n| {method} on {model.name}, {options.mask} | BART | {' | '.join(COLUMNS.values())} |")
+        rows = {}
+        for (volume, acceleration), peer in zip(cases, bart, strict=True):
+            score = score_run(model.start(volume, method, acceleration, options.mask), uq.read_reference(volume))
+            name = f"{volume.path.stem}, {acceleration}x{' (flagged)' * bool(score.made.warnings)}"
+            rows[name] = [peer, *(score.metrics[column] for column in COLUMNS)]
+        for name, row in (rows | {"mean": np.mean(list(rows.values()), axis=0)}).items():
+            print(f"| {name} | {' | '.join(f'{value:.2f}' if value > 5 else f'{value:.3f}' for value in row)} |")
+
+
+def fit_check(model: uq.Model, volumes: list[uq.Volume], options: argparse.Namespace) -> None:
+    """Each slice is judged alone, as a one-slice scan would be."""
+    rng, flagged, covered = np.random.default_rng(0), defaultdict(list), defaultdict(list)
+    masks = ("random", "equispaced_fraction")
+    for volume, acceleration, mask in product(volumes, ACCELERATIONS, masks):
+        run, reference = model.start(volume, options.methods[0], acceleration, mask), uq.read_reference(volume)
+        ranges = model.card.methods[options.methods[0]].fit_ranges
+        for index in rng.permutation(volume.n_slices)[: options.slices]:
+            clean, tissue = volume.read_kspace(index), reference[index] > 0.1 * np.percentile(reference, 99.5)
+            for kind in ["clean", *["spike", *rng.permutation(MOTIONS)[:2]] * options.repeats]:
+                kspace = with_motion(clean, kind, rng) if kind in MOTIONS else clean.copy()
+                if kind == "spike":
+                    place = rng.integers(kspace.shape[1]), rng.choice(run.sampling.measured_columns)
+                    kspace[:, *place] += np.abs(clean).max() * rng.uniform(*SPIKE_SHARES) / volume.n_coils**0.5
+                result = run.predict_kspace(lambda _, kspace=kspace: kspace)
+                inside = (result.maps["lower"] <= reference[index]) & (reference[index] <= result.maps["upper"])
+                for key in {kind, "any motion" if kind in MOTIONS else kind}:
+                    flagged[key].append(bool(ranges.warnings([result.signs])))
+                    covered[key].append(inside[tissue].mean() if tissue.any() else np.nan)
+    for kind, found in sorted(flagged.items()):
+        print(
+            f"{kind:<12}{sum(found):>4} of {len(found):<4} flagged, {np.mean(found):.0%}; coverage {np.nanmean(covered[kind]):.2f}"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measure", choices=["scans", "fit-check"])
+    parser.add_argument("files", nargs="+", type=Path)
+    parser.add_argument("--model")
+    parser.add_argument("--methods", nargs="+", default=["distilled"])
+    parser.add_argument("--mask", default="equispaced_fraction")
+    parser.add_argument("--no-bart", action="store_true")
+    parser.add_argument("--slices", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=1)
+    options = parser.parse_args()
+    volumes = [volume for volume in map(uq.open_volume, options.files) if volume.sampling is None]
+    (scans if options.measure == "scans" else fit_check)(uq.load_model(options.model), volumes, options)
+
+
+if __name__ == "__main__":
+    main()
