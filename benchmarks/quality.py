@@ -75,9 +75,8 @@ def fit_check(model: uq.Model, volumes: list[uq.Volume], options: argparse.Names
                     flagged[key].append(bool(ranges.warnings([result.signs])))
                     covered[key].append(inside[tissue].mean() if tissue.any() else np.nan)
     for kind, found in sorted(flagged.items()):
-        print(
-            f"{kind:<12}{sum(found):>4} of {len(found):<4} flagged, {np.mean(found):.0%}; coverage {np.nanmean(covered[kind]):.2f}"
-        )
+        coverage = np.nanmean(covered[kind])
+        print(f"{kind:<12}{sum(found):>4} of {len(found):<4} flagged, {np.mean(found):.0%}; coverage {coverage:.2f}")
 
 
 def main() -> None:

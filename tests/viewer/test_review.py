@@ -44,6 +44,11 @@ def test_the_overlay_is_where_the_result_says_and_the_right_way_up(user, marked_
     review.display.threshold.setValue(12)
     assert user.coloured_pixels() < filled / 2
 
+    user.viewer.layers[-1].contrast_limits = (15, 40)  # through napari's own controls
+    assert "above 15.0 %" in user.caption
+    user.viewer.layers[-1].visible = False
+    assert "OVERLAY HIDDEN" in user.caption
+
     review.display.overlay.value = "side-by-side"
     maps = [layer for layer in user.viewer.layers if layer.visible][1:]
     assert [layer.name.split()[0] for layer in maps] == ["Total", "Parameter:", "Bias", "True"]

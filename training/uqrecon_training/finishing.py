@@ -45,15 +45,13 @@ def calibrate_method(
 ) -> None:
     networks = Networks({name: run.load(name).to(device) for name in specs}, recipe.dropout_samples)
     cases = list(_cases(recipe, split.calibration))
-    calibrator = Calibrator(Engine(all_methods()[method], networks, device), len(cases))
+    calibrator = Calibrator(Engine(all_methods()[method], networks, device), len(cases), recipe.training.precision)
     for number, (source, index, kind, acceleration) in enumerate(cases):
         # Every method is calibrated on the same slices, masks and simulations.
         rng = seeded(recipe.seed, "calibration", number)
         prepared, reference = undersample(recipe, source, index, (kind, acceleration, CENTRE_SHARE_OF_SAMPLES), rng)
         calibrator.add(source.patient, prepared, reference, tissue_of(reference))
     entry = MethodEntry(summary=all_methods()[method].summary, networks=tuple(specs), **calibrator.result())
-    if recipe.training.precision == "float32":
-        entry = entry.model_copy(update={"reduced_precision": False})
     entries = {
         name: NetworkEntry(spec=spec, sha256=hashlib.sha256(weights_path(run.folder, name).read_bytes()).hexdigest())
         for name, spec in specs.items()

@@ -69,6 +69,8 @@ def calibrate(
     acceleration: Annotated[list[float] | None, typer.Option(help="Repeat for several. Default: 4 and 8.")] = None,
     mask: common.Mask = None,
     device: common.Device = "auto",
+    seed: common.Seed = 0,
+    precision: common.Precision = "auto",
     overwrite: common.Overwrite = False,
 ) -> None:
     """Copy a model folder, calibrated on your own fully sampled scans."""
@@ -78,7 +80,7 @@ def calibrate(
 
     batch, volumes = Batch(), []
     paths = _readable(find_files(files), mask, acceleration or [], batch)
-    loaded = load_model(find_model(model, method[0] if method else None), device)
+    loaded = load_model(find_model(model, method[0] if method else None), device, precision)
     from napari_uqrecon.inference import local_calibration
 
     for path in paths:
@@ -87,7 +89,7 @@ def calibrate(
     if volumes:
         accelerations = acceleration or local_calibration.DEFAULT_ACCELERATIONS
         for volume in local_calibration.calibrate(
-            loaded, volumes, output, method or (), accelerations, mask, overwrite
+            loaded, volumes, output, method or (), accelerations, mask, seed, overwrite
         ):
             say(f"{volume.path}: done")
         say(f"Wrote {output}. {local_calibration.promise(output)}")

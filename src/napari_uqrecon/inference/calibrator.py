@@ -15,12 +15,12 @@ N_PRECISION_CHECKS = 12
 
 
 class Calibrator:
-    def __init__(self, engine: Engine, n_slices: int) -> None:
+    def __init__(self, engine: Engine, n_slices: int, precision_wanted: str) -> None:
         """`n_slices` is how many will be added, so that the precision checks can be spread over them."""
         self._engine, self._fit = engine, CalibrationFit()
         self._signs: list[Signs] = []
         self._check_every = max(1, n_slices // N_PRECISION_CHECKS)
-        self._reduced_agrees = fast_dtype(engine.device) is not None
+        self._reduced_agrees = precision_wanted == "auto" and fast_dtype(engine.device) is not None
 
     def add(self, patient: Hashable, prepared: PreparedSlice, reference: Floats, tissue: Flags) -> None:
         if not prepared.units.deviation:

@@ -38,6 +38,7 @@ def calibrate(
     methods: Sequence[str] = (),
     accelerations: Sequence[float] = DEFAULT_ACCELERATIONS,
     mask: str | None = None,
+    seed: int = 0,
     overwrite: bool = False,
 ) -> Iterator[Volume]:
     """Yields each volume when it is done, and writes the copy at the end. It holds only these methods."""
@@ -46,7 +47,9 @@ def calibrate(
     refuse_existing(output / CARD_NAME, overwrite)
     chosen = {volume: _spread_slices(volume.n_slices) for volume in volumes}
     n_slices = sum(map(len, chosen.values())) * len(accelerations)
-    calibrators = {name: Calibrator(model.engine(name), n_slices) for name in methods or model.methods}
+    calibrators = {
+        name: Calibrator(model.engine(name, seed), n_slices, model.precision) for name in methods or model.methods
+    }
     for volume, indices in chosen.items():
         references = np.stack([fully_sampled_image(volume.read_kspace(i), volume.image_shape) for i in indices])
         slices = zip(indices, references, tissue_of(references), strict=True)

@@ -1,8 +1,6 @@
 """One prediction of one volume, slice by slice. The API, the commands and the viewer all run this."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -15,6 +13,7 @@ from napari_uqrecon.calibration.maps import calibrated_maps, with_added_variance
 from napari_uqrecon.inference.card import MethodEntry, ModelCard
 from napari_uqrecon.inference.engine import Engine
 from napari_uqrecon.inference.preparation import KspaceAt, PreparedSlice, around, prepare
+from napari_uqrecon.inference.threads import map_slices
 from napari_uqrecon.io.arrays import Floats
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.prediction import Prediction, Provenance, write_result
@@ -22,7 +21,6 @@ from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.io.volume import Volume
 from napari_uqrecon.methods.base import Estimate
 
-MOST_READERS = 8
 # Variances are squares, and must stay inside float32's range.
 DEVIATION_LIMITS = (1e-16, 1e16)
 
@@ -57,7 +55,7 @@ class Run:
 
     def provenance(self) -> Provenance:
         """With the fit check's findings on the slices that are done."""
-        seen = list(self._seen.values())
+        seen = [found for _, found in sorted(self._seen.copy().items())]
         found = self._entry.fit_ranges.warnings([signs for signs, _ in seen])
         raised_share = float(np.mean([share for _, share in seen] or 0))
         warnings = (*self._provenance.warnings, *found)
@@ -74,8 +72,12 @@ class Run:
         return self._finish([self._prepare(kspace_at)])[0]
 
     def __iter__(self) -> Iterator[SliceResult]:
-        """Every slice in order. The next ones are read and transformed while the networks run."""
-        prepared, done = self._prepared_ahead(), 0
+        """Every slice in order. For a GPU, the next ones are read and transformed while the networks run."""
+        n_slices = self.volume.n_slices
+        if self.engine.batch_size == 1:
+            yield from map_slices(self.predict_slice, n_slices)
+            return
+        prepared, done = map_slices(lambda index: self._prepare(self.kspace_around(index)), n_slices), 0
         while batch := list(islice(prepared, self.engine.batch_size)):
             for result in self._finish(batch):
                 yield self._record(done, result)
@@ -94,15 +96,6 @@ class Run:
         """Predict straight into a file, in memory that does not grow with the slices."""
         slices = (result.maps for result in self)
         write_result(path, slices, self.volume.n_slices, self.sampling.mask, self.provenance)
-
-    def _prepared_ahead(self) -> Iterator[PreparedSlice]:
-        n_readers = min(torch.get_num_threads(), MOST_READERS)
-        indices = iter(range(self.volume.n_slices))
-        with ThreadPoolExecutor(n_readers) as pool:
-            waiting = deque(pool.submit(self._prepare, self.kspace_around(i)) for i in islice(indices, n_readers))
-            while waiting:
-                waiting.extend(pool.submit(self._prepare, self.kspace_around(i)) for i in islice(indices, 1))
-                yield waiting.popleft().result()
 
     def _prepare(self, kspace_at: KspaceAt) -> PreparedSlice:
         prepared = prepare(self.card.backbone, kspace_at, self.sampling, self.volume.image_shape)

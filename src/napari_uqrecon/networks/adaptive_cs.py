@@ -190,4 +190,9 @@ def _power(coils: Tensor) -> Tensor:
 
 def _shrunk(features: Tensor, threshold: Tensor) -> Tensor:
     threshold = threshold.abs().to(features.dtype)
-    return torch.relu(features - threshold) - torch.relu(-threshold - features)
+    if threshold.requires_grad:  # the same, with a cheaper backward pass
+        return torch.relu(features - threshold) - torch.relu(-threshold - features)
+    pixels = features.permute(0, 2, 3, 1)
+    # Whole rows of thresholds, so that the kernels' inner loops are long.
+    limits = threshold.flatten().repeat(pixels.shape[2], 1)
+    return (pixels - pixels.clamp(-limits, limits)).permute(0, 3, 1, 2)

@@ -10,15 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
-from napari_uqrecon.networks.layers import Float32Head
+from napari_uqrecon.networks.layers import Float32Head, convolution
 
 N_MAPS = 4
 N_FACTS = 8
 TYPICAL_LOG_ERROR = -4.0
-
-
-def _convolution(n_inputs: int, n_outputs: int, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(nn.Conv2d(n_inputs, n_outputs, 3, stride, padding=1), nn.LeakyReLU(0.1, True))
 
 
 class ErrorNetwork(nn.Module):
@@ -26,21 +22,21 @@ class ErrorNetwork(nn.Module):
         super().__init__()
         self.n_evidence = n_evidence
         widths = [channels * (level + 1) for level in range(pools + 1)]
-        self.stem = _convolution(N_MAPS + n_evidence, channels)
+        self.stem = convolution(N_MAPS + n_evidence, channels)
         self.facts = nn.Sequential(
             nn.Conv2d(N_FACTS, 4 * channels, 1), nn.LeakyReLU(0.1), nn.Conv2d(4 * channels, channels, 1)
         )
         self.down = nn.ModuleList(
-            nn.Sequential(_convolution(fine, coarse, stride=2), _convolution(coarse, coarse))
+            nn.Sequential(convolution(fine, coarse, stride=2), convolution(coarse, coarse))
             for fine, coarse in pairwise(widths)
         )
         # Aliasing spreads along whole rows, so the coarsest level sees each row's mean and the image's.
-        self.context = _convolution(3 * widths[-1], widths[-1])
+        self.context = convolution(3 * widths[-1], widths[-1])
         self.narrow = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for fine, coarse in pairwise(widths))
-        self.up = nn.ModuleList(_convolution(width, width) for width in widths[:-1])
+        self.up = nn.ModuleList(convolution(width, width) for width in widths[:-1])
         self.head = Float32Head(channels, n_outputs)
-        for layer in self.modules():
-            if isinstance(layer, nn.Conv2d) and layer is not self.head:
+        for layer in (*self.facts, *self.narrow):
+            if isinstance(layer, nn.Conv2d):
                 nn.init.kaiming_normal_(layer.weight, a=0.5)
         self.head.weight.data *= 0.1
         self.to(memory_format=torch.channels_last)

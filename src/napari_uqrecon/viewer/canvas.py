@@ -1,6 +1,6 @@
-"""The viewer's canvas, as the panels share it: their layers, the caption and the gestures."""
+"""The viewer's canvas, as the panels share it: their layers, the slice and the caption."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
 from weakref import WeakValueDictionary
@@ -12,9 +12,9 @@ from qtpy.QtCore import QTimer
 
 from napari_uqrecon.viewer import layers
 from napari_uqrecon.viewer.case import Case
+from napari_uqrecon.viewer.gestures import Gestures
 from napari_uqrecon.viewer.layers import LayerSpec
 
-DRAG_PIXELS = 300  # that change the window by a factor of e, or the level by one window
 RANGE_OVER_LIMIT = 4
 CAPTION_MARGIN, CAPTION_SHIFT = 0.17, 28  # a share of the canvas, and screen pixels
 
@@ -55,9 +55,7 @@ class Canvas:
             viewer.layers.events.reordered,
         ):
             event.connect(self._on_layers_changed)
-        viewer.mouse_wheel_callbacks.insert(0, self._on_wheel)
-        viewer.mouse_drag_callbacks.insert(0, self._on_drag)
-        viewer.bind_key("h", lambda _: (yield from self._hold()), overwrite=True)
+        self.gestures = Gestures(self)
 
     @property
     def index(self) -> int:
@@ -150,6 +148,11 @@ class Canvas:
         overlay.update({"text": text, "visible": True, "position": "bottom_left", "font_size": 9, "box": True})
         overlay.color = layers.AMBER if alarming else "white"
 
+    def colour_starts_at(self, keys: Sequence[str]) -> float | None:
+        """The lower limit of these overlays as they are drawn. None if any is hidden."""
+        shown = [self.layers[key] for key in keys if key in self.layers and self.layers[key].visible]
+        return float(shown[0].contrast_limits[0]) if shown and len(shown) == len(keys) else None
+
     @property
     def window(self) -> tuple[float, float] | None:
         return next((tuple(layer.contrast_limits) for layer in self._images() if layer.visible), None)
@@ -169,6 +172,8 @@ class Canvas:
         if old is None or layer is None:
             layer = Image(spec.data, rgb=False, **spec.style, **layers.geometry(self.case))
             layer.name_overlay.font_size = 9
+            layer.events.visible.connect(self._on_slice)
+            layer.events.contrast_limits.connect(self._on_limits)
             self.layers[spec.key] = self.viewer.add_layer(layer)
         else:
             if not spec.style["visible"] and layer.visible:
@@ -202,7 +207,7 @@ class Canvas:
         index, row, column = np.round(np.divide(world[-3:], layers.geometry(self.case)["scale"])).astype(int).tolist()
         return index, int(layers.displayed_row(row, self.case)), column
 
-    def _inside(self, world: Sequence[float]) -> tuple[int, int, int] | None:
+    def pixel_at(self, world: Sequence[float]) -> tuple[int, int, int] | None:
         position = self._data_position(world)
         inside = self.case and position and all(0 <= at < n for at, n in zip(position, self.case.shape, strict=True))
         return position if inside else None
@@ -212,6 +217,17 @@ class Canvas:
             self.owner.on_slice()
             self._on_cursor()
 
+    def _on_limits(self, event: Any) -> None:
+        """Limits that are changed in napari's own controls hold for every layer on that scale."""
+        source = next((self._specs.get(key) for key, layer in self.layers.items() if layer is event.source), None)
+        if self._is_changing or source is None:
+            return
+        with self._changing():
+            for key, spec in self._specs.items():
+                if spec.style["contrast_limits"] == source.style["contrast_limits"]:
+                    self.layers[key].contrast_limits = event.source.contrast_limits
+        self._on_slice()
+
     def _on_cursor(self) -> None:
         if self.owner and self.layers:
             position = self.viewer.cursor.position
@@ -219,7 +235,7 @@ class Canvas:
                 self.viewer.dims.point[a] if a in self.viewer.dims.not_displayed else at
                 for a, at in enumerate(position[: self.viewer.dims.ndim])
             ]
-            self.owner.on_cursor(self._inside(sliced))
+            self.owner.on_cursor(self.pixel_at(sliced))
 
     def _on_layers_changed(self, event: Any) -> None:
         if self._is_changing:
@@ -230,40 +246,6 @@ class Canvas:
             self.remove(removed)
         if self.owner:
             self.owner.on_layers_changed(removed)
-
-    def _on_wheel(self, _viewer: napari.Viewer, event: Any) -> None:
-        """The wheel turns slices. With a modifier key it zooms."""
-        if self.owner and self.layers:
-            if event.modifiers:
-                self.viewer.scene.camera.zoom *= 1.15 ** float(event.delta[1])
-            else:
-                self.go_to(self.index - int(np.sign(event.delta[1])))
-            event.handled = True
-
-    def _on_drag(self, _viewer: napari.Viewer, event: Any) -> Iterator[None]:
-        """The right button drags the window and level. A left click goes to the panel."""
-        window, start, position = self.window, np.array(event.pos), self._inside(event.position)
-        adjusting = event.button == 2 and self.owner is not None
-        while event.type != "mouse_release":
-            if adjusting and window:
-                across, down = (np.array(event.pos) - start) / DRAG_PIXELS
-                width = window[1] - window[0]
-                level, half = np.mean(window) + down * width, width * np.exp(across) / 2
-                self.set_window((level - half, level + half))
-                event.handled = True
-            yield
-        if self.owner and position and not adjusting and np.abs(np.array(event.pos) - start).max() <= 3:
-            self.owner.on_click(position)
-
-    def _hold(self) -> Iterator[None]:
-        if owner := self.owner:
-            owner.on_hold(True)
-            yield
-            owner.on_hold(False)
-
-    def bind(self, key: str, owner: Owner, action: Callable[[], object]) -> None:
-        """A key that acts while `owner` has the canvas."""
-        self.viewer.bind_key(key, lambda _: action() and None if self.owner is owner else None, overwrite=True)
 
 
 def _differs(new: object, old: object) -> bool:

@@ -22,13 +22,13 @@ calibration:
   accelerations: [2, 4, 6, 8]
   slices: 10
 training:
-  steps: 3500
-  common_start: 7
+  steps: 2450
+  common_start: 10
   optimiser: muon
   learning_rate: 0.0018
   error_learning_rate: 0.002
   schedule: linear
   loss: rms
   warm_student: true
-  budgets: {error: 1.7, student: 1, spread: 0.6, motion: 2}
+  budgets: {error: 2.4, student: 1, spread: 0.8, motion: 2.8}
   weights: float16

@@ -168,8 +168,12 @@ class ComparePanel(Panel):
         if self._state(index) != self._shown:
             self.present()
             return
-        legend = f"Coloured: {TITLES[self.overlay.value].lower()} above {self.threshold.value():.1f} {UNIT}."
-        lines = ["OVERLAY HIDDEN" if self.is_holding else legend, f"{NOT_SAFE} It may mean overconfident."]
+        on_view = [
+            cell for cell in self.cells if getattr(self.canvas.layers.get(f"{cell.key}/image"), "visible", False)
+        ]
+        start = self.canvas.colour_starts_at([f"{cell.key}/overlay" for cell in on_view])
+        legend = f"Coloured: {TITLES[self.overlay.value].lower()} above {start or 0:.1f} {UNIT}."
+        lines = ["OVERLAY HIDDEN" if start is None else legend, f"{NOT_SAFE} It may mean overconfident."]
         pending = not all(cell.case.done[index] for cell in self.cells)
         if self.view.value == "Difference" and self._pair():
             lines = ["NOT COMPUTED YET"] * pending

@@ -11,11 +11,12 @@ from superqt import QLabeledSlider
 
 from napari_uqrecon.analysis.percent import NOT_SAFE, TITLES
 from napari_uqrecon.viewer import layers
+from napari_uqrecon.viewer.canvas import Canvas
 from napari_uqrecon.viewer.case import Case
 from napari_uqrecon.viewer.controls import form, row, threshold_slider
 from napari_uqrecon.viewer.layers import IMAGE_TITLES, LayerSpec
 
-SIDE_BY_SIDE = "side-by-side"
+SIDE_BY_SIDE, OUTLINE = "side-by-side", "outline"
 SOURCES = ("total", "parameter", "bias_noise", "true_error")
 
 
@@ -61,16 +62,18 @@ class DisplayControls(QWidget):
         if outlined:
             percent = case.percent.get(self.overlay.value)
             lines = np.zeros(case.shape, bool) if percent is None else layers.outline_of(percent, threshold)
-            specs.append(layers.line_spec("outline", "Outline", lines, layers.AMBER, not hidden, opacity))
+            specs.append(layers.line_spec(OUTLINE, "Outline", lines, layers.AMBER, not hidden, opacity))
         return specs
 
-    def legend(self, hidden: bool) -> str:
+    def legend(self, canvas: Canvas) -> str:
+        """Follows the layers, which napari's own controls can change too."""
         if self.is_side_by_side:
             return "Maps are standard deviations, on one scale, in % of bright tissue."
-        if hidden:
+        start = canvas.colour_starts_at([OUTLINE if self.outline.value else self.overlay.value])
+        if start is None:
             return "OVERLAY HIDDEN"
-        mark = "Outlined" if self.outline.value else "Coloured"
-        return f"{mark}: {TITLES[self.overlay.value].lower()} above {self.threshold.value():.1f} %. {NOT_SAFE}"
+        mark, start = ("Outlined", self.threshold.value()) if self.outline.value else ("Coloured", start)
+        return f"{mark}: {TITLES[self.overlay.value].lower()} above {start:.1f} %. {NOT_SAFE}"
 
     def _overlay_choices(self, _: object) -> list[tuple[str, str]]:
         single = [(title, key) for key, title in TITLES.items() if key in self._keys]

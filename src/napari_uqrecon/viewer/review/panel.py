@@ -93,7 +93,7 @@ class ReviewPanel(Panel):
             "w": partial(self.canvas.set_window, None),
         }
         for key, action in keys.items():
-            self.canvas.bind(key, self, partial(self.attempt, action))
+            self.canvas.gestures.bind(key, self, partial(self.attempt, action))
         self._show_state()
 
     @property
@@ -140,7 +140,7 @@ class ReviewPanel(Panel):
         if case is None or not self.has_canvas:
             return
         index = self.session.visible = self.canvas.index
-        lines = [self.display.legend(self.is_holding) if case.done[index] else PENDING]
+        lines = [self.display.legend(self.canvas) if case.done[index] else PENDING]
         if self.session.preview and not case.percent:
             lines.append(
                 f"Shown meanwhile: the middle slice's {layers.IMAGE_TITLES[self.session.preview.key].lower()} image"

@@ -1,0 +1,35 @@
+"""Work on several slices at once, in order, with a bounded number in flight."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import TypeVar
+
+import torch
+
+Result = TypeVar("Result")
+MOST_WORKERS = 8
+
+
+def map_slices(work: Callable[[int], Result], n_slices: int) -> Iterator[Result]:
+    """torch's threads are shared out among the workers. Whole slices divide far better than single operations."""
+    n_threads = torch.get_num_threads()
+    n_workers = min(n_threads, n_slices, MOST_WORKERS)
+    if n_workers == 1:  # a new thread would have to build its kernels again
+        yield from map(work, range(n_slices))
+        return
+
+    def take_share() -> None:
+        torch.get_num_threads()  # torch sets a thread up on first use, which would undo the next line
+        torch.set_num_threads(n_threads // n_workers)
+
+    indices, pool = iter(range(n_slices)), ThreadPoolExecutor(n_workers, initializer=take_share)
+    try:
+        waiting = deque(pool.submit(work, index) for index in islice(indices, n_workers))
+        while waiting:
+            waiting.extend(pool.submit(work, index) for index in islice(indices, 1))
+            yield waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(n_threads)  # the default for threads that start later
