@@ -67,7 +67,7 @@ class PlainLoop:
         return theirs.to(self._model.device).train(spec.dropout > 0)
 
 
-def bart_images(kspace: np.ndarray, weights: tuple[float, ...]) -> list[np.ndarray]:
+def bart_images(kspace: np.ndarray, weights: tuple[float, ...], kernel: int = 6) -> list[np.ndarray]:
     """`ecalib` with up to two maps and `pics` at each weight, on masked (coil, row, column) k-space."""
     n_coils, n_rows, n_columns = kspace.shape
     with tempfile.TemporaryDirectory() as name:
@@ -78,7 +78,7 @@ def bart_images(kspace: np.ndarray, weights: tuple[float, ...]) -> list[np.ndarr
 
         (folder / "k.hdr").write_text(f"# Dimensions\n{n_rows} {n_columns} 1 {n_coils}\n")
         kspace.astype(np.complex64).transpose(0, 2, 1).tofile(folder / "k.cfl")
-        bart(f"ecalib -m{min(n_coils, 2)} k maps")
+        bart(f"ecalib -m{min(n_coils, 2)} -k{kernel} k maps")
         images = []
         for weight in weights:
             bart(f"pics -S -l1 -r {weight} -i 100 k maps image")

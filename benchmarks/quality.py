@@ -22,6 +22,7 @@ from uqrecon_training.simulation.motion import MOTIONS, with_motion
 
 ACCELERATIONS = (4, 8)
 BART_WEIGHTS = (0.001, 0.003, 0.01, 0.03)
+BART_KERNELS = (6, 3)  # its default of 6 fails on the narrow centre of an 8x mask
 COLUMNS = {
     "zero_filled_psnr": "zero-filled",
     "psnr": "PSNR",
@@ -35,10 +36,13 @@ SPIKE_SHARES = (0.05, 0.5)  # of the peak of k-space
 
 
 def bart_psnr(volume: uq.Volume, sampling: Sampling) -> float:
-    """At the weight that suits this scan best, which flatters BART."""
-    slices = [bart_images(volume.read_kspace(index) * sampling.mask, BART_WEIGHTS) for index in range(volume.n_slices)]
-    candidates = centre_crop(np.stack(slices, axis=1), volume.image_shape)
-    return max(image_metrics(uq.read_reference(volume), images)["psnr"] for images in candidates)
+    """At the weight and kernel that suit this scan best, which flatters BART."""
+    reference, found = uq.read_reference(volume), []
+    for kernel in BART_KERNELS:
+        masked = (volume.read_kspace(index) * sampling.mask for index in range(volume.n_slices))
+        candidates = np.stack([bart_images(kspace, BART_WEIGHTS, kernel) for kspace in masked], axis=1)
+        found += [image_metrics(reference, images)["psnr"] for images in centre_crop(candidates, volume.image_shape)]
+    return max(found)
 
 
 def scans(model: uq.Model, volumes: list[uq.Volume], options: argparse.Namespace) -> None:

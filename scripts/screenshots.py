@@ -18,7 +18,6 @@ viewer = napari.Viewer(title="uqrecon")
 review, compare = add_panels(viewer)
 viewer.window.resize(*WINDOW_SIZE)
 settle(review)
-review.chooser.acceleration.value = 6
 review.open_paths([sample_path()])
 settle(review)
 review.marks.step(1)
@@ -41,7 +40,7 @@ for model, method in CELLS:
     compare.chooser.use_folder(find_model(model))
     compare.chooser.method.value = method
     compare.add_method()
-compare.threshold.setValue(8)
+compare.threshold.setValue(7)
 settle(compare)
 compare.on_cursor((compare.canvas.index, 150, 70))
 save_window(compare, IMAGES / "compare.png")

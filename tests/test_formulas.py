@@ -113,6 +113,16 @@ def test_pinball_and_nmse_are_least_where_they_should_be():
     assert floor == pytest.approx(1 - 2 / np.pi, abs=0.005)
 
 
+def test_a_sunken_spread_student_recovers():
+    spread, log_prediction = 1e-4 * torch.randn(1, 1, 40, 40).square(), torch.tensor(-16.0, requires_grad=True)
+    frozen, optimiser = torch.cat([0 * spread, spread], dim=1), torch.optim.SGD([log_prediction], 0.5)
+    for _ in range(200):
+        optimiser.zero_grad()
+        objectives.ensemble_spread([giving(log_prediction)], Batch(Inputs(spread), spread, (frozen, frozen))).backward()
+        optimiser.step()
+    assert log_prediction.exp().item() == pytest.approx(spread.mean().item(), rel=0.02)
+
+
 def test_ms_ssim_on_one_scale_is_scikit_images():
     target = torch.rand(1, 1, 13, 13)
     target = (target - target.min()) / (target.max() - target.min())

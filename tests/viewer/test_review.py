@@ -51,7 +51,7 @@ def test_the_overlay_is_where_the_result_says_and_the_right_way_up(user, marked_
 
     review.display.overlay.value = "side-by-side"
     maps = [layer for layer in user.viewer.layers if layer.visible][1:]
-    assert [layer.name.split()[0] for layer in maps] == ["Total", "Parameter:", "Bias", "True"]
+    assert [layer.name.split()[0] for layer in maps] == ["Total", "Parameter", "Bias", "True"]
     assert len({tuple(layer.contrast_limits) for layer in maps}) == 1
     np.testing.assert_allclose(maps[1].data ** 2 + maps[2].data ** 2, maps[0].data ** 2, rtol=1e-4)
     assert user.viewer.canvas.grid.enabled

@@ -7,6 +7,7 @@ from torch.nn import functional
 from napari_uqrecon.methods.base import bounded
 
 TINY = 1e-12
+LEAST_MEAN = 1e-6
 SSIM_WINDOW = 7
 SSIM_SCALE_WEIGHTS = (0.0448, 0.2856, 0.3001, 0.2363, 0.1333)  # Wang, Simoncelli and Bovik 2003
 
@@ -28,6 +29,12 @@ def nmse(prediction: Tensor, target: Tensor) -> Tensor:
     """Each item's squared error over its squared target. Bounded, so that an empty slice does no harm."""
     error = _item_mean((prediction - target).square())
     return (error / (torch.maximum(_item_mean(target.square()), error.detach() / 4) + TINY)).mean()
+
+
+def relative_deviance(log_prediction: Tensor, target: Tensor) -> Tensor:
+    """Poisson's, over each item's mean target. Like NMSE it is least at the conditional mean."""
+    unit = target.mean(dim=tuple(range(1, target.ndim)), keepdim=True) + LEAST_MEAN
+    return (log_prediction.exp() / unit - target / unit * (log_prediction - unit.log())).mean()
 
 
 def gaussian_nll(output: Tensor, target: Tensor) -> Tensor:

@@ -86,9 +86,13 @@ def ensemble_mean(loss: Loss, networks: Sequence[nn.Module], batch: Batch) -> Te
 
 
 def ensemble_spread(networks: Sequence[nn.Module], batch: Batch) -> Tensor:
-    """Hu's Eq. 9, learned beside the frozen student."""
-    predicted = log_errors(networks[0], batch.inputs, batch.frozen_estimate(1))[:, :1].exp()
-    return losses.nmse(predicted, batch.frozen_estimate().variance)
+    """Hu's Eq. 9, learned beside the frozen student.
+
+    NMSE alone has no gradient once the prediction has sunk far under this tiny target, and it then stays near 0.
+    """
+    predicted = log_errors(networks[0], batch.inputs, batch.frozen_estimate(1))[:, :1]
+    spread = batch.frozen_estimate().variance
+    return losses.nmse(predicted.exp(), spread) + losses.relative_deviance(predicted, spread)
 
 
 def bounds(networks: Sequence[nn.Module], batch: Batch) -> Tensor:

@@ -17,7 +17,7 @@ COIL_MARGIN = 2.0
 NOISE_MARGIN = 1.5
 CENTRE_MARGIN = 1.5
 LEAST_SPIKE = 0.002  # of bright tissue; weaker ones cannot be seen
-FALSE_ALARMS = 0.02  # of the calibration slices, taken for moved
+FALSE_ALARMS = 0.04  # of the calibration slices, taken for moved
 LEAST_MOTION = 0.0  # log odds
 MOVED_SHARE = 0.2  # of a scan's slices; fewer are widened without a warning
 

@@ -16,6 +16,7 @@ from napari_uqrecon.viewer.gestures import Gestures
 from napari_uqrecon.viewer.layers import LayerSpec
 
 RANGE_OVER_LIMIT = 4
+GRID_MARGIN = 0.22  # a share of a cell
 CAPTION_MARGIN, CAPTION_SHIFT = 0.17, 28  # a share of the canvas, and screen pixels
 
 
@@ -83,8 +84,11 @@ class Canvas:
         with self._changing():
             for key in set(self._specs) - {spec.key for spec in specs}:
                 self.remove(key)
+            # Cells share one scale, so one colour bar is enough.
+            barred = [spec.key for spec in specs if spec.legend and spec.style["visible"]][-1:]
             for spec in specs:
                 self._put(spec, moved)
+                self.layers[spec.key].colorbar.visible = spec.legend and (spec.key in barred or not stride)
                 self.layers[spec.key].metadata = {layers.CASE_KEY: cases.get(spec.key)}
             ours = [self.viewer.layers.index(self.layers[spec.key]) for spec in specs]
             if ours != list(range(len(ours))):
@@ -104,7 +108,7 @@ class Canvas:
         if not self.layers:
             return
         gridded, camera = self.viewer.canvas.grid.enabled, self.viewer.scene.camera
-        self.viewer.reset_view(margin=0.1 if gridded else CAPTION_MARGIN)
+        self.viewer.reset_view(margin=GRID_MARGIN if gridded else CAPTION_MARGIN)
         if not gridded:
             depth, down, across = camera.center
             camera.center = (depth, down + CAPTION_SHIFT / camera.zoom, across)
@@ -188,7 +192,6 @@ class Canvas:
             low, high = spec.style["contrast_limits"]
             layer.contrast_limits_range = (min(low, 0) * RANGE_OVER_LIMIT, high * RANGE_OVER_LIMIT)
             layer.contrast_limits = (low, high)
-        layer.colorbar.visible = spec.legend
         layer.name_overlay.visible = spec.titled
         self._specs[spec.key] = spec
 

@@ -66,6 +66,7 @@ class RunChooser(QWidget):
         self.acceleration = ComboBox(choices=self._acceleration_choices, value=DEFAULT_ACCELERATION)
         self.browse = button("…", None, "Use a model folder of your own")
         self.browse.setFixedWidth(28)
+        self.acceleration.native.setFixedWidth(110)
         self.model.changed.connect(self._on_model)
         self._on_model(keep_method=False)
         self.form = form(

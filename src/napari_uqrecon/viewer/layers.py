@@ -72,7 +72,7 @@ def overlay_spec(
 ) -> LayerSpec:
     """A map `alone` has its own cell, and so shows every value from 0."""
     style = {
-        "name": f"{title} (%)" if alone else f"{title} ({UNIT})",
+        "name": title.partition(":")[0] if alone else f"{title} ({UNIT})",
         "colormap": "inferno" if alone else _fading_colormap(),
         "contrast_limits": (0 if alone else threshold, TOP_OVER_THRESHOLD * threshold),
         "interpolation2d": "linear",

@@ -185,7 +185,9 @@ class ComparePanel(Panel):
 
     def on_cursor(self, position: tuple[int, int, int] | None) -> None:
         texts = [readout.short_pixel_text(cell.case, position) for cell in self.cells] if position else []
-        numbered = "; ".join(f"({number}) {text}" for number, text in enumerate(texts, start=1))
+        numbered = ";  ".join(
+            f"({number}) {text}".replace(" ", "\N{NO-BREAK SPACE}") for number, text in enumerate(texts, start=1)
+        )
         self.readout.setText(f"Value ± expected error (true error), in %: {numbered}" if texts else "")
 
     def on_layers_changed(self, removed: str | None) -> None:

@@ -49,7 +49,7 @@ class ScoreTable(QTableWidget):
         for place, cell in enumerate(cells):
             scores = cell.slice_scores(index) if self.scope.value == "slice" else cell.volume_scores
             values = [
-                cell.label,
+                f"({place + 1}) {cell.label}",
                 *(round(scores[name], 1 if name == "psnr" else 3) if scores else "" for name in COLUMNS),
             ]
             for column_number, value in enumerate(values):

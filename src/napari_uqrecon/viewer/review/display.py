@@ -68,7 +68,7 @@ class DisplayControls(QWidget):
     def legend(self, canvas: Canvas) -> str:
         """Follows the layers, which napari's own controls can change too."""
         if self.is_side_by_side:
-            return "Maps are standard deviations, on one scale, in % of bright tissue."
+            return "Maps are deviations on one scale, in % of bright tissue."
         start = canvas.colour_starts_at([OUTLINE if self.outline.value else self.overlay.value])
         if start is None:
             return "OVERLAY HIDDEN"

@@ -17,7 +17,7 @@ from napari_uqrecon.viewer.layers import AMBER
 if TYPE_CHECKING:
     from napari_uqrecon.analysis.lesions import Probe
 
-PICTURE_SIDE = 220
+PICTURE_SIDE, BAND_HEIGHT = 220, 17
 LEAST_REACH = 28  # pixels around the lesion
 
 
@@ -100,6 +100,7 @@ def _picture(image: Floats, window: tuple[float, float], title: str, simulated: 
     )
     if simulated:  # in the pixels, so that a screenshot says so too
         painter = QPainter(pixmap)
+        painter.fillRect(0, pixmap.height() - BAND_HEIGHT, pixmap.width(), BAND_HEIGHT, QColor("black"))
         painter.setPen(QColor(AMBER))
         painter.drawText(
             pixmap.rect(), Qt.AlignmentFlag.AlignBottom | Qt.AlignmentFlag.AlignHCenter, "SIMULATED LESION"
