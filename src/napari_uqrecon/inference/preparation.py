@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 
+from napari_uqrecon.inference.threads import single_threaded_blas
 from napari_uqrecon.io.arrays import Complexes
 from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.mri.coil_data import coil_data
@@ -36,17 +37,9 @@ def prepare(
     inputs = image_inputs(zero_filled, units)
     if isinstance(backbone, AdaptiveCsArchitecture):
         steps = range(-(backbone.slices // 2), backbone.slices // 2 + 1)
-        stack = [
-            coil_data(
-                kspace_at(step),
-                sampling,
-                image_shape[0],
-                backbone.coils,
-                units.divisor,
-                zero_filled.noise_level,
-            )
-            for step in steps
-        ]
+        settings = (sampling, image_shape[0], backbone.coils, units.divisor, zero_filled.noise_level)
+        with single_threaded_blas:
+            stack = [coil_data(kspace_at(step), *settings) for step in steps]
         inputs = replace(inputs, raw=coil_inputs(stack, zero_filled, units))
     elif isinstance(backbone, VarnetArchitecture):
         inputs = replace(inputs, raw=kspace_inputs(kspace_at(0), sampling, units))

@@ -48,7 +48,7 @@ class ErrorNetwork(nn.Module):
         spread = spread.sqrt()
         maps = [image, reconstruction, 3 * (reconstruction - image), 20 * spread, evidence]
         # Compressed, so that a very bright spot cannot drive the exponential output far out.
-        stacked = torch.cat([part.permute(0, 2, 3, 1) for part in maps], dim=3).permute(0, 3, 1, 2).asinh()
+        stacked = _asinh(torch.cat([part.permute(0, 2, 3, 1) for part in maps], dim=3)).permute(0, 3, 1, 2)
         facts = self.facts(context)
         levels = [self.stem(stacked) + facts]
         for down in self.down:
@@ -60,3 +60,8 @@ class ErrorNetwork(nn.Module):
         for level, skip in reversed(list(enumerate(levels))):
             features = self.up[level](skip + interpolate(self.narrow[level](features), skip.shape[2:]))
         return self.head(features) + TYPICAL_LOG_ERROR
+
+
+def _asinh(values: Tensor) -> Tensor:
+    """torch's own is several times slower on the CPU. The inputs need no gradient."""
+    return (values.square() + 1).sqrt_().add_(values.abs()).log_().copysign_(values)

@@ -149,7 +149,9 @@ class Canvas:
 
     def caption(self, text: str, alarming: bool) -> None:
         overlay = self.viewer.canvas.overlays.text
-        overlay.update({"text": text, "visible": True, "position": "bottom_left", "font_size": 9, "box": True})
+        if not overlay.visible:
+            overlay.update({"visible": True, "position": "bottom_left", "font_size": 9, "box": True})
+        overlay.text = text
         overlay.color = layers.AMBER if alarming else "white"
 
     def colour_starts_at(self, keys: Sequence[str]) -> float | None:

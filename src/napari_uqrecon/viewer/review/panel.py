@@ -126,9 +126,15 @@ class ReviewPanel(Panel):
         self.display.fit_to(case)
         self._shown = (case, case.level, bool(case.percent))
         specs = self.display.specs(case, case.level or (preview.level if preview else 1), self.is_holding)
+        self.session.is_on_screen = True
         if preview and not case.percent:
             first = layers.image_spec(preview.key, layers.IMAGE_TITLES[preview.key], preview.images, preview.level)
             specs = [first if s.key == first.key else replace(s, style=s.style | {"visible": False}) for s in specs]
+            # A layer takes a tenth of a second to build, so the image comes first and the rest one at a time.
+            missing = sorted(
+                (s.key for s in specs if s.key not in self.canvas.layers), key=lambda key: key != first.key
+            )
+            specs, self.session.is_on_screen = [s for s in specs if s.key not in missing[1:]], len(missing) <= 1
         if self.display.is_side_by_side:
             for key in (drawing.RING, drawing.DRAWING):
                 self.canvas.remove(key)
@@ -211,9 +217,12 @@ class ReviewPanel(Panel):
     def _on_step(self, index: int | None) -> None:
         case = self.case
         assert case is not None
+        self.session.is_on_screen |= not self.has_canvas
         if self.has_canvas:
-            if self._shown != (case, case.level, bool(case.percent)) or (
-                index is not None and self.display.outline.value
+            if (
+                not self.session.is_on_screen
+                or self._shown != (case, case.level, bool(case.percent))
+                or (index is not None and self.display.outline.value)
             ):
                 self.present()
             elif index == self.canvas.index:

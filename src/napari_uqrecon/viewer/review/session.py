@@ -1,7 +1,9 @@
 """The volume under review, its computation, and the next volume's. No widgets here."""
 
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,8 @@ from napari_uqrecon.io.volume import open_volume
 from napari_uqrecon.viewer.case import Case, plain_reader
 from napari_uqrecon.viewer.jobs import Job, Jobs
 from napari_uqrecon.viewer.settings import Settings
+
+BUILD_PAUSE = 0.03  # seconds
 
 
 class Preview:
@@ -32,6 +36,7 @@ class Session:
         self.preview: Preview | None = None
         self.upcoming: Path | None = None
         self.visible = 0  # the slice that the worker should do next
+        self.is_on_screen = True  # false while the window is still building the layers
         self._job: Job | None = None
         self._ahead: Case | None = None  # at most one, so that memory stays flat
 
@@ -64,12 +69,18 @@ class Session:
         if self.case and self.case.volume and settings:
             self.case = Case.of(self.case.volume, settings)
         if self.case:
-            steps = self.case.compute(lambda: self.visible)
+            steps = chain(self._wait_for_screen(), self.case.compute(lambda: self.visible))
             self._job = self._jobs.start(steps, self._on_step, self._prepare_upcoming, self._on_error)
 
     def cancel(self) -> None:
         if self._job:
             self._job.cancel()
+
+    def _wait_for_screen(self) -> Iterator[None]:
+        """Each step lets the window build one more layer. Computing meanwhile would only slow both."""
+        while not self.is_on_screen:
+            time.sleep(BUILD_PAUSE)
+            yield None
 
     def _prepare_upcoming(self) -> None:
         path, settings = self.upcoming, self.case and self.case.settings
