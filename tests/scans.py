@@ -102,3 +102,8 @@ def column_mask(width, step=4, centre=8):
     mask = np.arange(width) % step == 1
     mask[(width - centre + 1) // 2 :][:centre] = True
     return mask
+
+
+def assert_alike(found, expected):
+    """Equal but for rounding, which changes with the number of threads."""
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-4 * np.abs(expected).max())

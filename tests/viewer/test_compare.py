@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QApplication
 
 import napari_uqrecon as uq
 from napari_uqrecon.viewer.settings import Settings
+from scans import assert_alike
 
 METHODS = ("two-stage", "mc-dropout-0.1", "quantile")
 
@@ -61,7 +62,7 @@ def test_cells_share_a_mask_a_scale_and_a_readout(user, compare, marked_scan, un
 
     compare.overlay.value = "missed"
     missed = (reference < result.lower) | (reference > result.upper)
-    np.testing.assert_array_equal(user.viewer.layers[1].data[:, ::-1] > 0, missed)
+    assert np.mean((user.viewer.layers[1].data[:, ::-1] > 0) != missed) < 1e-3 < missed.mean()
     compare.overlay.value = "parameter"
     assert "HAS NO PARAMETER" in user.viewer.layers[4].name
     user.press(compare.tools.buttons["Figure…"], tmp_path / "f.pdf")
@@ -141,7 +142,7 @@ def test_tools(user, compare, marked_scan, cohort, uqrecon, tmp_path, monkeypatc
     user.press(tools.buttons["Copy command"])
     uqrecon(*shlex.split(QApplication.clipboard().text().splitlines()[1])[1:])
     for result in (names["results"][1], uq.load_prediction(tmp_path / "results/2/a.h5")):
-        np.testing.assert_array_equal(result.total_variance, compare.cells[1].case.arrays["total_variance"])
+        assert_alike(result.total_variance, compare.cells[1].case.arrays["total_variance"])
 
 
 def test_the_calibrate_button(user, smoke, marked_scan, tmp_path, monkeypatch):

@@ -15,14 +15,14 @@ from napari_uqrecon.inference.runner import Run
 from napari_uqrecon.io.review import load_review
 from napari_uqrecon.viewer.contributions import get_reader
 from napari_uqrecon.viewer.jobs import THREAD_NAME
-from scans import column_mask, make_kspace, write_raw, write_scan
+from scans import assert_alike, column_mask, make_kspace, write_raw, write_scan
 
 
 def test_the_overlay_is_where_the_result_says_and_the_right_way_up(user, marked_scan, unet):
     user.drop(marked_scan)
     user.settle()
     expected, review = unet.predict(marked_scan), user.review
-    np.testing.assert_array_equal(user.viewer.layers["Reconstruction"].data[:, ::-1], expected.reconstruction)
+    assert_alike(user.viewer.layers["Reconstruction"].data[:, ::-1], expected.reconstruction)
     assert {tuple(layer.scale) for layer in user.viewer.layers} == {(3, 2, 1.5)}
     assert (user.viewer.dims.nsteps[0], str(user.viewer.dims.units[1])) == (5, "millimeter")
     assert all(text in user.caption for text in ("slice 2 of 0-4", "4x random", "Fit check", "does not mean correct"))
@@ -143,9 +143,7 @@ def test_the_probe_is_never_saved_and_results_reopen(user, marked_scan, unet, tm
         assert review.saving.outcome.text().startswith("Wrote"), review.problem.text()
     user.viewer.layers.save(str(tmp_path / "written.h5"), plugin="napari-uqrecon")
     for name in ("result.h5", "written.h5"):
-        np.testing.assert_array_equal(
-            uq.load_prediction(tmp_path / name).reconstruction, unet.predict(marked_scan).reconstruction
-        )
+        assert_alike(uq.load_prediction(tmp_path / name).reconstruction, unet.predict(marked_scan).reconstruction)
     user.press(review.saving.buttons["result"], marked_scan)
     user.settle()
     assert "never overwritten" in review.problem.text()
@@ -154,7 +152,7 @@ def test_the_probe_is_never_saved_and_results_reopen(user, marked_scan, unet, tm
     user.viewer.open(tmp_path / "result.h5", plugin="napari-uqrecon")
     user.settle()
     assert (review.case.path.name, len(user.viewer.layers)) == ("result.h5", 8)
-    np.testing.assert_array_equal(user.viewer.layers[-1].data, overlay)
+    assert_alike(user.viewer.layers[-1].data, overlay)
 
 
 def test_the_visible_slice_comes_first_and_a_pending_one_says_so(user, marked_scan, gate, tmp_path):
@@ -195,7 +193,7 @@ def test_switching_method_or_volume_mid_run_leaves_nothing_stale(user, marked_sc
     gate.release(100)
     user.settle()
     shown = user.viewer.layers["Reconstruction"].data[:, ::-1]
-    np.testing.assert_array_equal(shown, unet.predict(other, "quantile").reconstruction)
+    assert_alike(shown, unet.predict(other, "quantile").reconstruction)
     assert "quantile" in user.caption
     assert not [layer for layer in user.viewer.layers if "Parameter" in layer.name]
 
