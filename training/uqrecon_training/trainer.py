@@ -198,6 +198,8 @@ def train_stage(job: Job, hardware: Hardware) -> None:
     if trainer.is_global_zero:
         job.run.finish_stage(job.stage, list(module.networks))
     trainer.strategy.barrier()
+    if trainer.received_sigterm:  # Lightning lets one that comes during the last step pass
+        raise UqreconError(f"{job.stage.name}: finished, then stopped; run again to go on")
 
 
 def _shapes(example: Batch) -> list[tuple[int, ...]]:
