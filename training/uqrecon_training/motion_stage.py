@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_uqrecon.calibration import motion
-from napari_uqrecon.methods.base import Estimate, Networks
+from napari_uqrecon.methods.base import Estimate, Networks, single_image
 from napari_uqrecon.networks.architectures import ContextArchitecture, NetworkSpec
 from napari_uqrecon.networks.error_network import ErrorNetwork
 from napari_uqrecon.networks.inputs import Inputs
@@ -31,8 +30,7 @@ def with_motion_check(plan: Plan, recipe: Recipe) -> Plan:
 
 
 def first_member(networks: Networks, inputs: Inputs) -> Estimate:
-    output = inputs.through(networks["member-0"])
-    return Estimate(output[:, :1], torch.zeros_like(output[:, :1]), evidence=output[:, 1:])
+    return single_image(networks["member-0"], inputs)
 
 
 def objective(networks: Sequence[nn.Module], batch: Batch) -> Tensor:

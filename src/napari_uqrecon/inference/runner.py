@@ -1,6 +1,6 @@
 """One prediction of one volume, slice by slice. The API, the commands and the viewer all run this."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -83,9 +83,9 @@ class Run:
                 yield self._record(done, result)
                 done += 1
 
-    def collect(self, results: Iterable[SliceResult] | None = None) -> Prediction:
+    def collect(self) -> Prediction:
         arrays: dict[str, Floats] = {}
-        for index, result in enumerate(self if results is None else results):
+        for index, result in enumerate(self):
             for name, values in result.maps.items():
                 if name not in arrays:
                     arrays[name] = np.empty((self.volume.n_slices, *values.shape), np.float32)

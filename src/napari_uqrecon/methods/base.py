@@ -87,6 +87,12 @@ def bounded(log_variance: Tensor) -> Tensor:
     return floored.clamp(max=MOST_LOG_VARIANCE)
 
 
+def single_image(network: nn.Module, inputs: Inputs) -> Estimate:
+    """One reconstructor's image and evidence, with no spread."""
+    output = inputs.through(network)
+    return Estimate(output[:, :1], torch.zeros_like(output[:, :1]), evidence=output[:, 1:])
+
+
 def gaussian_mixture(outputs: Sequence[Tensor]) -> Estimate:
     """Moments of equally weighted Gaussians, each given as a mean channel and a log-variance channel."""
     means = [output[:, :1] for output in outputs]

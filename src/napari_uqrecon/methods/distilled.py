@@ -2,15 +2,12 @@
 
 from dataclasses import replace
 
-import torch
-
-from napari_uqrecon.methods.base import Estimate, Method, Networks, log_errors
+from napari_uqrecon.methods.base import Estimate, Method, Networks, log_errors, single_image
 from napari_uqrecon.networks.inputs import Inputs
 
 
 def student_image(networks: Networks, inputs: Inputs) -> Estimate:
-    output = inputs.through(networks["student"])
-    return Estimate(output[:, :1], torch.zeros_like(output[:, :1]), evidence=output[:, 1:])
+    return single_image(networks["student"], inputs)
 
 
 def students(networks: Networks, inputs: Inputs) -> Estimate:
