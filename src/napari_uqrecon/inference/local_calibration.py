@@ -51,11 +51,11 @@ def calibrate(
         name: Calibrator(model.engine(name, seed), n_slices, model.precision) for name in methods or model.methods
     }
     for volume, indices in chosen.items():
-        references = np.stack([fully_sampled_image(volume.read_kspace(i), volume.image_shape) for i in indices])
-        slices = zip(indices, references, tissue_of(references), strict=True)
-        for (index, reference, tissue), acceleration in product(slices, accelerations):
+        readers = [around(volume.read_kspace, index, volume.n_slices) for index in indices]
+        references = np.stack([fully_sampled_image(kspace_at(0), volume.image_shape) for kspace_at in readers])
+        slices = zip(readers, references, tissue_of(references), strict=True)
+        for (kspace_at, reference, tissue), acceleration in product(slices, accelerations):
             sampling = sampling_for(volume, acceleration, mask)
-            kspace_at = around(volume.read_kspace, index, volume.n_slices)
             prepared = prepare(model.card.backbone, kspace_at, sampling, volume.image_shape)
             for calibrator in calibrators.values():
                 calibrator.add(volume.patient_id, prepared, reference, tissue)
