@@ -17,6 +17,7 @@ COIL_MARGIN = 2.0
 NOISE_MARGIN = 1.5
 CENTRE_MARGIN = 1.5
 LEAST_CENTRE_LINES = 4
+MOST_SKIPPED_ROWS = 0.2
 LEAST_SPIKE = 0.002  # of bright tissue; weaker ones cannot be seen
 FALSE_ALARMS = 0.04  # of the calibration slices, taken for moved
 LEAST_MOTION = 0.0  # log odds
@@ -29,6 +30,7 @@ class Signs:
 
     acceleration: float
     is_2d: bool
+    skipped_row_share: float
     centre_lines: int
     centre_share: float  # of the measured lines
     n_coils: int
@@ -43,6 +45,7 @@ class Signs:
         return cls(
             acceleration=sampling.effective_acceleration,
             is_2d=sampling.is_2d,
+            skipped_row_share=sampling.skipped_row_share,
             centre_lines=sampling.centre_lines,
             centre_share=sampling.centre_lines / len(sampling.measured_columns),
             n_coils=zero_filled.n_coils,
@@ -97,7 +100,9 @@ class FitRanges(Schema):
                 f"The acceleration, {first.acceleration:.1f}x, is outside the calibrated {low:.1f}x to {high:.1f}x."
             )
         least_share = self.least_centre_share / CENTRE_MARGIN
-        if not (self.point_masks if first.is_2d else self.column_masks):
+        if first.skipped_row_share > MOST_SKIPPED_ROWS:
+            found.append("The mask skips whole rows, which no model is calibrated for. Are rows and columns swapped?")
+        elif not (self.point_masks if first.is_2d else self.column_masks):
             found.append(f"The model is not calibrated for {'2-D' if first.is_2d else 'column'} masks.")
         elif first.centre_lines < LEAST_CENTRE_LINES or (not first.is_2d and first.centre_share < least_share):
             found.append("The sampled centre of k-space is narrower than any that the model is calibrated for.")

@@ -34,6 +34,12 @@ class Sampling:
     def measured_columns(self) -> np.ndarray:
         return np.flatnonzero(columns_of(self.measured))
 
+    @cached_property
+    def known(self) -> Flags:
+        """The measured points, and the columns beyond the outermost of them, which are taken for zero padding."""
+        columns = np.arange(self.mask.shape[-1])
+        return self.measured | (columns < self.measured_columns[0]) | (columns > self.measured_columns[-1])
+
     def take_lines(self, kspace: Complexes) -> Complexes:
         """A copy of the measured columns of (coil, row, column). No unsampled value gets into it."""
         lines = kspace.take(self.measured_columns, axis=2)
@@ -43,6 +49,11 @@ class Sampling:
     def effective_acceleration(self) -> float:
         """The acceleration between the outermost measured points, which padding does not change."""
         return 1 / float(_trimmed(self.measured).mean())
+
+    @cached_property
+    def skipped_row_share(self) -> float:
+        """Of the rows between the outermost measured ones."""
+        return 1 - float(_trimmed(np.atleast_2d(self.measured)).any(axis=1).mean())
 
     @cached_property
     def centre_lines(self) -> int:
