@@ -17,6 +17,7 @@ from napari_uqrecon.methods.two_stage import ensemble
 from napari_uqrecon.networks.architectures import NetworkSpec, UnetArchitecture
 from napari_uqrecon.networks.inputs import Inputs, Normalisation
 from napari_uqrecon.networks.mlp import BatchedMlp
+from napari_uqrecon.networks.thresholded_unet import _Shrink
 from scans import column_mask
 from uqrecon_training import losses, objectives
 from uqrecon_training.objectives import Batch
@@ -118,9 +119,37 @@ def test_a_sunken_spread_student_recovers():
     frozen, optimiser = torch.cat([0 * spread, spread], dim=1), torch.optim.SGD([log_prediction], 0.5)
     for _ in range(200):
         optimiser.zero_grad()
-        objectives.ensemble_spread([giving(log_prediction)], Batch(Inputs(spread), spread, (frozen, frozen))).backward()
+        batch = Batch(Inputs(spread), spread, (frozen, frozen))
+        objectives.error_and_spread(1.0, [giving(0.0, log_prediction)], batch).backward()
         optimiser.step()
     assert log_prediction.exp().item() == pytest.approx(spread.mean().item(), rel=0.02)
+
+
+def test_log_rms_counts_decibels():
+    errors = torch.randn(2, 1, 50, 50) * torch.tensor([2.0, 20.0])[:, None, None, None]
+    halved = [errors * torch.tensor(factors)[:, None, None, None] for factors in ([0.5, 1], [1, 0.5])]
+    gains = [losses.log_rms(errors, 0 * errors) - losses.log_rms(better, 0 * errors) for better in halved]
+    assert gains == pytest.approx([np.log(2) / 2] * 2, rel=0.005)
+
+
+def test_the_guess_at_its_own_error_settles_at_the_mean_absolute_error():
+    target, guess = 0.2 * torch.randn(1, 1, 60, 60), torch.tensor(0.0, requires_grad=True)
+    optimiser = torch.optim.SGD([guess], 0.5)
+    for _ in range(50):
+        optimiser.zero_grad()
+        objectives.reconstruction(losses.l1, [giving(0.0, guess)], Batch(Inputs(target), target), 1.0).backward()
+        optimiser.step()
+    found = (guess + objectives.TYPICAL_OWN_LOG_ERROR).exp().item()
+    assert found == pytest.approx(target.abs().mean().item(), rel=1e-3)
+
+
+def test_the_learned_soft_threshold_is_torchs():
+    features = torch.randn(2, 3, 4, 5, requires_grad=True)
+    limits = torch.tensor([0.1, 0.5, 1.0])[:, None, None].requires_grad_()
+    found, expected = _Shrink.apply(features, limits), torch.nn.functional.softshrink(features / limits, 1) * limits
+    torch.testing.assert_close(found, expected)
+    weights = torch.randn_like(features)
+    torch.testing.assert_close(*(torch.autograd.grad(of, (features, limits), weights) for of in (found, expected)))
 
 
 def test_ms_ssim_on_one_scale_is_scikit_images():

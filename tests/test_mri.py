@@ -3,17 +3,13 @@
 import fastmri
 import numpy as np
 import pytest
-import torch
 from fastmri.data import transforms
 
 import napari_uqrecon as uq
 from napari_uqrecon.io.sampling import Sampling
-from napari_uqrecon.mri.coil_data import coil_data
-from napari_uqrecon.mri.coils import draw_coil_array
-from napari_uqrecon.mri.encoding import Encoding
 from napari_uqrecon.mri.masks import draw_sampling
 from napari_uqrecon.mri.zero_filled import zero_fill
-from scans import anatomy, coil_maps, column_mask, fft2c, ifft2c, make_kspace
+from scans import column_mask, make_kspace
 
 
 def sampling_of(mask):
@@ -79,54 +75,3 @@ def test_a_spike_is_measured():
     kspace, mask = make_kspace((1, 1, 96, 96), scale=1)[0], column_mask(96)
     kspace[0, 15, 21] = 12
     assert zero_fill(kspace, sampling_of(mask), (96, 96)).spike_level == pytest.approx(12 / 96, rel=1e-3)
-
-
-def test_simulated_noise_has_the_stated_covariance():
-    rng = np.random.default_rng(1)
-    coils = draw_coil_array(rng, 4, (16, 16), reach=0.5, shading=0)
-    noise = coils.noise(rng, (300, 300)).reshape(4, -1)
-    np.testing.assert_allclose(np.cov(noise), coils.noise_mixing @ coils.noise_mixing.conj().T, atol=0.03)
-    np.testing.assert_allclose(np.linalg.norm(coils.sensitivities, axis=0), 1, atol=1e-3)
-
-
-@pytest.mark.parametrize("shape", [(96, 96), (91, 103)])
-def test_espirit_recovers_the_maps_and_the_phase(shape):
-    image, true = anatomy(shape), coil_maps(6, shape)
-    kspace = fft2c(true * image * 1j).astype(np.complex64)
-    data = coil_data(kspace, sampling_of(column_mask(shape[1], centre=16)), shape[0], 8, 1.0, 1e-4)
-    overlap = (data.maps.sensitivities[0].conj() * true * 1j).sum(axis=0)[image > 0.3]
-    assert np.abs(overlap).min() > 0.99
-    assert np.median(overlap.real) > 0.99
-
-
-def test_the_second_set_of_maps_takes_wrapped_anatomy():
-    coils = coil_maps(8, (96, 144)) * anatomy((96, 144))
-    folded = coils[..., 36:108] + np.roll(np.concatenate([coils[..., :36], coils[..., 108:]], -1), 0, -1)
-    sampling = sampling_of(column_mask(72, centre=20))
-    maps = coil_data(fft2c(folded).astype(np.complex64), sampling, 96, 8, 1.0, 1e-4).maps.sensitivities
-    held = (np.abs((maps.conj() * folded).sum(axis=1)) ** 2).sum(axis=(1, 2)) / (np.abs(folded) ** 2).sum()
-    assert held[0] < 0.99 < held.sum()
-
-
-def test_coil_compression_keeps_the_power():
-    kspace, mask = make_kspace((1, 12, 48, 48), noise=0.05, scale=1)[0], column_mask(48)
-    data = coil_data(kspace, sampling_of(mask), 48, 4, 1.0, 0.1)
-    kept = (np.abs(data.coil_images) ** 2).sum() + data.dropped_power.sum() * 48
-    assert kept == pytest.approx((np.abs(kspace * mask) ** 2).sum(), rel=1e-4)
-
-
-@pytest.mark.parametrize("mask_rows", [1, 5])
-def test_data_consistency_against_dense_algebra(mask_rows):
-    rng = np.random.default_rng(0)
-    maps, mask = coil_maps(3, (5, 9)), rng.random((mask_rows, 9)) < 0.5
-    basis = np.eye(45).reshape(45, 1, 5, 9)
-    normal = (maps.conj() * ifft2c(fft2c(maps * basis) * mask)).sum(axis=1).reshape(45, 45).T
-    right, weights = rng.normal(size=45) + 1j * rng.normal(size=45), rng.uniform(0.05, 0.5, 45)
-    encoding = Encoding.of(
-        torch.tensor(maps)[None, None, None], torch.tensor(np.fft.ifftshift(mask) * 1.0)[None, None, None]
-    )
-    right_image, weight_image = (torch.tensor(values).reshape(1, 1, 1, 5, 9) for values in (right, weights))
-    found, gradient = encoding.solve(torch.zeros_like(right_image), right_image, weight_image, 40)
-    np.testing.assert_allclose(found.ravel(), np.linalg.solve(normal + np.diag(weights), right), atol=1e-3)
-    np.testing.assert_allclose(gradient.ravel(), right - normal @ found.ravel().numpy(), atol=1e-9)
-    assert torch.autograd.gradcheck(encoding.normal, right_image.requires_grad_())

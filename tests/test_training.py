@@ -73,6 +73,19 @@ def test_the_simulation_is_wide():
     assert max(abs(kspace.max(axis=(0, 2)).argmax() - kspace.shape[1] // 2) for kspace in kspaces) >= 4
 
 
+def test_pulsation_lays_ghosts_along_a_few_rows():
+    source = Anatomy(anatomy((64, 64))[None].astype(np.float32))
+    ranges = SimulationRanges(coil_counts=(3,), columns=(96, 96), noise=(1e-6, 1e-6), pulsation=1e-9)
+    still, beating = (
+        SimulatedScan(source, each, np.random.default_rng(2)).read_kspace(0)
+        for each in (ranges, ranges.model_copy(update={"pulsation": 1}))
+    )
+    assert len(still) == 3
+    ghosts = rss(beating - still)
+    touched = ghosts > 0.01 * ghosts.max()
+    assert touched.any(axis=1).mean() < 0.3 < 0.9 < touched.any(axis=0).mean()
+
+
 def test_smoke_trains_all_nine_on_patients_kept_apart(smoke, scan):
     model = uq.load_model(smoke)
     assert sorted(model.methods) == sorted(all_methods())

@@ -8,6 +8,7 @@ from napari_uqrecon.methods.base import bounded
 
 TINY = 1e-12
 LEAST_MEAN = 1e-6
+UNSEEN_ERROR = 0.05
 SSIM_WINDOW = 7
 SSIM_SCALE_WEIGHTS = (0.0448, 0.2856, 0.3001, 0.2363, 0.1333)  # Wang, Simoncelli and Bovik 2003
 
@@ -23,6 +24,11 @@ def mse(prediction: Tensor, target: Tensor) -> Tensor:
 def rms(prediction: Tensor, target: Tensor) -> Tensor:
     """Each item's root mean squared error, so that hard slices do not drown out easy ones."""
     return (_item_mean((prediction - target).square()) + TINY).sqrt().mean()
+
+
+def log_rms(prediction: Tensor, target: Tensor) -> Tensor:
+    """Like PSNR, it gives a decibel the same worth on every item, down to errors too small to see."""
+    return (_item_mean((prediction - target).square()) + UNSEEN_ERROR**2).log().mean() / 2
 
 
 def nmse(prediction: Tensor, target: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from napari_uqrecon.methods.quantile import TAIL, bound_distances
 from napari_uqrecon.networks.inputs import Inputs
 from uqrecon_training import losses
 
+TYPICAL_OWN_LOG_ERROR = -2.5
 ADVERSARIAL_STEP = 0.01  # of the input's range, as in Lakshminarayanan et al.
 
 
@@ -45,8 +46,9 @@ Loss = Callable[[Tensor, Tensor], Tensor]
 Objective = Callable[[Sequence[nn.Module], Batch], Tensor]
 
 
-def reconstruction(loss: Loss, networks: Sequence[nn.Module], batch: Batch) -> Tensor:
-    return loss(batch.inputs.through(networks[0])[:, :1], batch.target)
+def reconstruction(loss: Loss, networks: Sequence[nn.Module], batch: Batch, own_error: float = 0.0) -> Tensor:
+    output = batch.inputs.through(networks[0])
+    return loss(output[:, :1], batch.target) + _own_error(own_error, output, batch.target)
 
 
 def likelihood(networks: Sequence[nn.Module], batch: Batch) -> Tensor:
@@ -69,10 +71,8 @@ def joint_likelihood(networks: Sequence[nn.Module], batch: Batch) -> Tensor:
 
 
 def absolute_error(networks: Sequence[nn.Module], batch: Batch) -> Tensor:
-    """Hu 4.2.2: the root of the predicted squared error, against the absolute error."""
     frozen = batch.frozen_estimate()
-    predicted = (log_errors(networks[0], batch.inputs, frozen)[:, :1] / 2).exp()
-    return losses.nmse(predicted, (batch.target - frozen.mean).abs())
+    return _error_loss(log_errors(networks[0], batch.inputs, frozen), frozen, batch.target)
 
 
 def residual_likelihood(networks: Sequence[nn.Module], batch: Batch) -> Tensor:
@@ -81,18 +81,21 @@ def residual_likelihood(networks: Sequence[nn.Module], batch: Batch) -> Tensor:
     return losses.gaussian_nll(output, batch.target)
 
 
-def ensemble_mean(loss: Loss, networks: Sequence[nn.Module], batch: Batch) -> Tensor:
-    return loss(batch.inputs.through(networks[0])[:, :1], batch.frozen_estimate().mean)
+def ensemble_mean(loss: Loss, networks: Sequence[nn.Module], batch: Batch, own_error: float = 0.0) -> Tensor:
+    output = batch.inputs.through(networks[0])
+    return loss(output[:, :1], batch.frozen_estimate().mean) + _own_error(own_error, output, batch.target)
 
 
-def ensemble_spread(networks: Sequence[nn.Module], batch: Batch) -> Tensor:
-    """Hu's Eq. 9, learned beside the frozen student.
+def error_and_spread(spread_weight: float, networks: Sequence[nn.Module], batch: Batch) -> Tensor:
+    """The frozen student's error, and Hu's Eq. 9 of the ensemble.
 
-    NMSE alone has no gradient once the prediction has sunk far under this tiny target, and it then stays near 0.
+    NMSE alone has no gradient once a prediction has sunk far under Eq. 9's tiny target, and it then stays near 0.
     """
-    predicted = log_errors(networks[0], batch.inputs, batch.frozen_estimate(1))[:, :1]
-    spread = batch.frozen_estimate().variance
-    return losses.nmse(predicted.exp(), spread) + losses.relative_deviance(predicted, spread)
+    student, spread = batch.frozen_estimate(), batch.frozen_estimate(1).variance
+    predicted = log_errors(networks[0], batch.inputs, student)
+    log_spread = predicted[:, 1:2]
+    spread_loss = losses.nmse(log_spread.exp(), spread) + losses.relative_deviance(log_spread, spread)
+    return _error_loss(predicted, student, batch.target) + spread_weight * spread_loss
 
 
 def bounds(networks: Sequence[nn.Module], batch: Batch) -> Tensor:
@@ -101,3 +104,16 @@ def bounds(networks: Sequence[nn.Module], batch: Batch) -> Tensor:
     error = batch.target - frozen.mean
     loss = losses.pinball(-below, error, TAIL) + losses.pinball(above, error, 1 - TAIL)
     return loss / (error.abs().mean() + 1e-3)
+
+
+def _error_loss(predicted: Tensor, frozen: Estimate, target: Tensor) -> Tensor:
+    """Hu 4.2.2: the root of the predicted squared error, against the absolute error."""
+    return losses.nmse((predicted[:, :1] / 2).exp(), (target - frozen.mean).abs())
+
+
+def _own_error(weight: float, output: Tensor, target: Tensor) -> Tensor | float:
+    """An unrolled backbone's guess at its error is evidence, which it can learn for as long as it trains."""
+    if not weight:
+        return 0.0
+    error = (output[:, :1].detach() - target).abs()
+    return weight * losses.relative_deviance(output[:, -1:] + TYPICAL_OWN_LOG_ERROR, error)

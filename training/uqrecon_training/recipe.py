@@ -70,7 +70,7 @@ class Budgets(Schema):
 
     error: PositiveFloat = 1.0
     student: PositiveFloat = 1.0
-    spread: PositiveFloat = 1.0
+    spread: PositiveFloat = 1.0  # it shares the error's stage, so this is its weight there
     fine_tuning: PositiveFloat = 0.5
     motion: PositiveFloat | None = None  # null leaves the fit check without its motion network
 
@@ -83,8 +83,9 @@ class Training(Schema):
     learning_rate: PositiveFloat = 1e-3
     error_learning_rate: PositiveFloat | None = None
     schedule: Literal["step", "linear"] = "step"
-    loss: Literal["l1", "rms", "ms-ssim-l1"] = "l1"
+    loss: Literal["l1", "rms", "log-rms", "ms-ssim-l1"] = "l1"
     ssim_weight: Annotated[float, Field(ge=0, le=1)] = 0.84
+    own_error: Annotated[float, Field(ge=0)] = 0.0  # the weight of an unrolled backbone's guess at its error
     precision: Literal["auto", "float32"] = "auto"
     # Train one network for this many times the steps first, and start every member from it.
     common_start: PositiveFloat | None = None
@@ -110,6 +111,8 @@ class Recipe(Schema):
         name = self.error_network.name
         if name not in ("context", "unet") and not name == self.backbone.name == "adaptive-cs":
             raise ValueError(f"an error network of the kind {name!r} does not go with this backbone")
+        if self.training.own_error and not self.backbone.n_evidence:
+            raise ValueError("training.own_error needs the adaptive-cs backbone")
         return self
 
 

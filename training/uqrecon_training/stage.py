@@ -62,5 +62,5 @@ def error_spec(recipe: Recipe, outputs: int = 1) -> NetworkSpec:
 
 def image_loss(recipe: Recipe) -> Loss:
     ms_ssim_l1 = partial(losses.ms_ssim_l1, ssim_weight=recipe.training.ssim_weight)
-    by_name: dict[str, Loss] = {"l1": losses.l1, "rms": losses.rms, "ms-ssim-l1": ms_ssim_l1}
+    by_name: dict[str, Loss] = {"l1": losses.l1, "rms": losses.rms, "log-rms": losses.log_rms, "ms-ssim-l1": ms_ssim_l1}
     return by_name[recipe.training.loss]

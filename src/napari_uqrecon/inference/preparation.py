@@ -7,7 +7,7 @@ from functools import cache
 from napari_uqrecon.inference.threads import single_threaded_blas
 from napari_uqrecon.io.arrays import Complexes
 from napari_uqrecon.io.sampling import Sampling
-from napari_uqrecon.mri.coil_data import coil_data
+from napari_uqrecon.mri.coil_data import coil_data, compressed_by_row
 from napari_uqrecon.mri.zero_filled import ZeroFilled, zero_fill
 from napari_uqrecon.networks.architectures import AdaptiveCsArchitecture, Architecture, VarnetArchitecture
 from napari_uqrecon.networks.inputs import Inputs, Normalisation, coil_inputs, image_inputs, kspace_inputs
@@ -40,6 +40,8 @@ def prepare(
         settings = (sampling, image_shape[0], backbone.coils, units.divisor, zero_filled.noise_level)
         with single_threaded_blas:
             stack = [coil_data(kspace_at(step), *settings) for step in steps]
+            if backbone.row_coils and not sampling.is_2d:
+                stack = [compressed_by_row(data, backbone.row_coils) for data in stack]
         inputs = replace(inputs, raw=coil_inputs(stack, zero_filled, units))
     elif isinstance(backbone, VarnetArchitecture):
         inputs = replace(inputs, raw=kspace_inputs(kspace_at(0), sampling, units))

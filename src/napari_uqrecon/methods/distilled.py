@@ -1,4 +1,7 @@
-"""Hu et al. 3.3: students of the ensemble's mean and parameter variance, and the first one's own error."""
+"""Hu et al. 3.3: students of the ensemble's mean and parameter variance, and the first one's own error.
+
+One network has a head for the error and a head for the parameter variance.
+"""
 
 from dataclasses import replace
 
@@ -10,15 +13,10 @@ def student_image(networks: Networks, inputs: Inputs) -> Estimate:
     return single_image(networks["student"], inputs)
 
 
-def students(networks: Networks, inputs: Inputs) -> Estimate:
-    image = student_image(networks, inputs)
-    variance = log_errors(networks["student-spread"], inputs, image)[:, :1].exp()
-    return replace(image, variance=variance, parameter_variance=variance)
-
-
 def distilled(networks: Networks, inputs: Inputs) -> Estimate:
-    frozen = students(networks, inputs)
-    return replace(frozen, variance=log_errors(networks["student-error"], inputs, frozen)[:, :1].exp())
+    frozen = student_image(networks, inputs)
+    variances = log_errors(networks["student-error"], inputs, frozen)[:, :2].exp()
+    return replace(frozen, variance=variances[:, :1], parameter_variance=variances[:, 1:])
 
 
 METHODS = [Method("distilled", "Fast students of the ensemble, and their error", distilled)]

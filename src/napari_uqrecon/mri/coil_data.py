@@ -8,11 +8,13 @@ from scipy import fft, linalg
 
 from napari_uqrecon.io.arrays import Complexes, Floats
 from napari_uqrecon.io.sampling import Sampling
-from napari_uqrecon.mri.coil_maps import CoilMaps, estimate_maps
+from napari_uqrecon.mri.coil_maps import TINY, CoilMaps, estimate_maps
 from napari_uqrecon.mri.fourier import coil_power
 
-MOST_CENTRE_ROWS = 28  # over the kept rows' field of view
+MOST_CENTRE_ROWS = 64  # over the kept rows' field of view
 MOST_CENTRE_COLUMNS = 28
+ROW_MARGIN = 0.1  # of the rows, at each end
+MAP_STRIDE = 4  # columns
 
 
 @dataclass(frozen=True)
@@ -43,14 +45,41 @@ def coil_data(
         hybrid = rotated[:most_coils]
         dropped_power = coil_power(rotated[most_coils:]).sum(axis=1) / n_columns
 
-    centre_rows, centre_columns = _calibration_region(sampling, n_rows)
-    centre = _centred(fft.fft, hybrid[..., np.searchsorted(columns, centre_columns)], axis=1)[:, centre_rows]
-    row_positions, column_positions = ((np.arange(n) - n // 2) / n for n in (n_rows, n_columns))
-    noise = noise_level / unit / np.sqrt(n_coils)
+    # The maps are periodic. Without a margin, anatomy at both ends of the readout would pass for wrapped.
+    margin = 0 if sampling.is_2d else round(ROW_MARGIN * n_rows)
+    period = n_rows + 2 * margin
+    centre_rows, centre_columns = _calibration_region(sampling, period)
+    centre = np.pad(hybrid[..., np.searchsorted(columns, centre_columns)], ((0, 0), (margin, margin), (0, 0)))
+    centre = _centred(fft.fft, centre, axis=1)[:, centre_rows]
+    row_positions = (np.arange(n_rows) - n_rows // 2) / period
+    column_positions = (np.arange(n_columns) - n_columns // 2) / n_columns
+    noise = noise_level / unit * np.sqrt(n_rows / period / n_coils)
     grid = np.zeros((len(hybrid), n_rows, n_columns), np.complex64)
     grid[..., columns] = hybrid
     maps = estimate_maps(centre, noise, row_positions, column_positions)
     return CoilData(_centred(fft.ifft, grid, axis=2), maps, dropped_power)
+
+
+def compressed_by_row(data: CoilData, n_kept: int) -> CoilData:
+    """One row meets only a few of the coils' patterns, so each gets its own virtual coils."""
+    if len(data.coil_images) <= n_kept:
+        return data
+    images = data.coil_images.transpose(1, 0, 2)  # (row, coil, column)
+    maps = data.maps.sensitivities.transpose(0, 2, 1, 3)
+    in_use = maps[..., ::MAP_STRIDE] * data.maps.eigenvalues[:, :, None, ::MAP_STRIDE] ** 4
+    # The data count too, so that signal which the maps have missed is kept.
+    patterns = _unit_covariance(np.concatenate(in_use, axis=2)) + _unit_covariance(images)
+    rotation = np.linalg.eigh(patterns)[1][..., : -n_kept - 1 : -1].conj().transpose(0, 2, 1)
+    kept = np.ascontiguousarray((rotation @ images).transpose(1, 0, 2))
+    dropped = np.maximum(coil_power(data.coil_images).mean(axis=1) - coil_power(kept).mean(axis=1), 0)
+    sensitivities = np.ascontiguousarray((rotation @ maps).transpose(0, 2, 1, 3))
+    return CoilData(kept, CoilMaps(sensitivities, data.maps.eigenvalues), data.dropped_power + dropped)
+
+
+def _unit_covariance(vectors: Complexes) -> Complexes:
+    """(row, coil, sample) in, (row, coil, coil) with a trace of 1 out."""
+    covariance = vectors @ vectors.conj().transpose(0, 2, 1)
+    return covariance / (np.einsum("rcc->r", covariance).real[:, None, None] + np.float32(TINY))
 
 
 def _centred(transform: Callable[..., Complexes], lines: Complexes, axis: int) -> Complexes:

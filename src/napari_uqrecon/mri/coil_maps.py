@@ -11,8 +11,8 @@ from scipy import linalg
 
 from napari_uqrecon.io.arrays import Complexes, Floats
 
-KERNEL_SIDE = 5
-SIGNAL_THRESHOLD = 0.008  # of the largest singular value
+KERNEL_SHAPE = (6, 5)
+SIGNAL_THRESHOLD = 0.006  # of the largest singular value
 POWER_STEPS = 8
 COARSE_STEP = 4  # pixels
 TINY = 1e-12
@@ -52,7 +52,7 @@ def estimate_maps(centre: Complexes, noise_level: float, rows: Floats, columns: 
 def _projection_kernels(centre: Complexes, noise_level: float) -> Complexes:
     """(coil, coil, row, column) k-space kernels of the projection on the patches' signal subspace."""
     n_coils = len(centre)
-    kernel = tuple(min(KERNEL_SIDE, (n + 1) // 2) for n in centre.shape[1:])
+    kernel = tuple(min(most, (n + 1) // 2) for most, n in zip(KERNEL_SHAPE, centre.shape[1:], strict=True))
     patches = sliding_window_view(centre, kernel, axis=(1, 2)).transpose(0, 3, 4, 1, 2)
     patches = patches.reshape(n_coils * kernel[0] * kernel[1], -1)
     powers, vectors = linalg.eigh(patches @ patches.conj().T, driver="evd", check_finite=False)

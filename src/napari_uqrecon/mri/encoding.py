@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import torch
@@ -26,6 +27,15 @@ class Encoding:
     def rows_are_independent(self) -> bool:
         return self.mask.shape[3] == 1
 
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """Those that the mask undersamples."""
+        return (-1,) if self.rows_are_independent else (-2, -1)
+
+    @cached_property
+    def _filter(self) -> Tensor:
+        return (self.mask / math.prod(self.mask.shape[axis] for axis in self.axes)).to(self.maps.dtype)
+
     def expand(self, images: Tensor) -> Tensor:
         coils = self.maps[:, :, 0] * images[:, :, :1]
         for index in range(1, images.shape[2]):
@@ -40,12 +50,10 @@ class Encoding:
 
     def zero_filled(self, coils: Tensor) -> Tensor:
         """What the mask leaves of coil images. It is a circular convolution, so no shifts are needed."""
-        axes = (-1,) if self.rows_are_independent else (-2, -1)
-        scaled_mask = self.mask / math.prod(coils.shape[axis] for axis in axes)
-        return torch.fft.ifftn(torch.fft.fftn(coils, dim=axes).mul_(scaled_mask), dim=axes, norm="forward")
+        return torch.fft.ifftn(torch.fft.fftn(coils, dim=self.axes).mul_(self._filter), dim=self.axes, norm="forward")
 
     def normal(self, images: Tensor) -> Tensor:
-        return _Normal.apply(images, self)
+        return _as_complex(_Normal.apply(_as_real(images), self))
 
     def solve(self, start: Tensor, gradient: Tensor, weights: Tensor, steps: int) -> tuple[Tensor, Tensor]:
         """Preconditioned conjugate gradients on |A x - y|^2 + weights |x - start|^2.
@@ -54,35 +62,42 @@ class Encoding:
         """
         # Independent rows each get their own step sizes, and so converge sooner.
         axes = (2, 4) if self.rows_are_independent else (2, 3, 4)
+        # All is held as real numbers, since torch copies a real factor before it multiplies a complex one.
+        weights = torch.stack([weights, weights], dim=-1).flatten(-2)
         scaling = 1 / (weights + self.mask.mean((3, 4), keepdim=True))
-
-        def dot(a: Tensor, b: Tensor) -> Tensor:
-            return (torch.view_as_real(a) * torch.view_as_real(b)).flatten(-2).sum(axes, keepdim=True)
-
-        images, residual = start, gradient
-        direction, previous = torch.zeros_like(start), None
+        images, gradient = _as_real(start), _as_real(gradient)
+        residual, direction, previous = gradient, gradient, None
         for _ in range(steps):
             scaled = residual * scaling
-            size = dot(residual, scaled)
+            size = (residual * scaled).sum(axes, keepdim=True)
             direction = scaled if previous is None else torch.addcmul(scaled, size / previous, direction)
-            through_data = self.normal(direction)
+            through_data = _Normal.apply(direction, self)
             through_all = torch.addcmul(through_data, weights, direction)
-            step = size / (dot(direction, through_all) + TINY)
+            step = size / ((direction * through_all).sum(axes, keepdim=True) + TINY)
             images = torch.addcmul(images, step, direction)
-            gradient = torch.addcmul(gradient, -step, through_data)
-            residual = torch.addcmul(residual, -step, through_all)
+            gradient = torch.addcmul(gradient, step, through_data, value=-1)
+            residual = torch.addcmul(residual, step, through_all, value=-1)
             previous = size + TINY
-        return images, gradient
+        return _as_complex(images), _as_complex(gradient)
 
 
 class _Normal(torch.autograd.Function):
-    """A^H A is its own adjoint, so training need keep none of its coil-sized intermediates."""
+    """A^H A, on images held as real numbers. It is its own adjoint, so training keeps no coil-sized values."""
 
     @staticmethod
     def forward(context: Any, images: Tensor, encoding: Encoding) -> Tensor:
         context.encoding = encoding
-        return encoding.combine(encoding.zero_filled(encoding.expand(images)))
+        return _as_real(encoding.combine(encoding.zero_filled(encoding.expand(_as_complex(images)))))
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return context.encoding.normal(gradient), None
+        return _Normal.apply(gradient, context.encoding), None
+
+
+def _as_real(images: Tensor) -> Tensor:
+    """Each row's real and imaginary parts in turn."""
+    return torch.view_as_real(images).flatten(-2)
+
+
+def _as_complex(images: Tensor) -> Tensor:
+    return torch.view_as_complex(images.contiguous().unflatten(-1, (-1, 2)))

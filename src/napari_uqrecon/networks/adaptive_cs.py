@@ -5,53 +5,32 @@ With `solver_steps`, it also says how far each pixel may be trusted, and conjuga
 bring the image back to the data under that weighting.
 """
 
-from itertools import pairwise
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_uqrecon.mri.encoding import Encoding
-from napari_uqrecon.networks.aliasing import aliasing_exposure
-from napari_uqrecon.networks.layers import ChannelDropout, Float32Head, convolution
+from napari_uqrecon.networks.evidence import aliasing_exposure, half_images, sampling_density, thinly_sampled_content
+from napari_uqrecon.networks.layers import as_features
+from napari_uqrecon.networks.thresholded_unet import ThresholdedUnet
 
-N_STATE_MAPS = 11  # for each slice
-N_FINAL_MAPS = 8
+N_STATE_MAPS = 13  # for each slice
+N_FINAL_MAPS = 18
 N_PASSED_FEATURES = 8
 SECOND_SET_RANGE = (0.5, 0.9)  # eigenvalues over which the second set of maps fades in
+DENSE_REACH = 4  # lines
 
 
-class ThresholdedUnet(nn.Module):
-    """No normalisation, and a learned soft threshold on each skip connection and at the bottom."""
+@dataclass(frozen=True)
+class _Course:
+    """How the blocks arrived at their images. Each tensor is (item, slice, set, row, column)."""
 
-    def __init__(self, n_inputs: int, n_outputs: int, channels: int, pools: int, dropout: float) -> None:
-        super().__init__()
-        widths = [channels * (level + 1) for level in range(pools + 1)]
-        self.stem = convolution(n_inputs, channels)
-        self.mix = convolution(channels, channels)
-        self.down = nn.ModuleList(
-            nn.Sequential(convolution(fine, coarse, stride=2), convolution(coarse, coarse))
-            for fine, coarse in pairwise(widths)
-        )
-        self.thresholds = nn.ParameterList(torch.full((width, 1, 1), 0.01) for width in widths)
-        self.narrow = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for fine, coarse in pairwise(widths))
-        self.up = nn.ModuleList(convolution(width, width) for width in widths[:-1])
-        self.dropout = ChannelDropout(dropout)
-        self.head = Float32Head(channels, n_outputs)
-        self.head.weight.data *= 0.05
-        nn.init.zeros_(self.head.get_parameter("bias"))
-
-    def forward(self, maps: Tensor, memory: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The outputs, and the features that the next block is handed as its `memory`."""
-        features = self.stem(maps)
-        levels = [self.mix(features if memory is None else features + memory)]
-        for down in self.down:
-            levels.append(self.dropout(down(levels[-1])))
-        levels = [_shrunk(level, threshold) for level, threshold in zip(levels, self.thresholds, strict=True)]
-        features = levels.pop()
-        for level, skip in reversed(list(enumerate(levels))):
-            features = self.up[level](skip + functional.interpolate(self.narrow[level](features), skip.shape[2:]))
-        return self.head(features), features
+    images: list[Tensor]  # at the start, and after each block
+    last_step: Tensor  # by which the data moved the last block's images
+    log_trust: Tensor
+    memory: Tensor | None  # (item, feature, row, column)
 
 
 class AdaptiveCsNet(nn.Module):
@@ -64,18 +43,18 @@ class AdaptiveCsNet(nn.Module):
         pools: int,
         slices: int,
         solver_steps: int,
-        shared: bool,
+        weight_sets: int | None,
         dropout: float,
         reconstructs: bool,
     ) -> None:
         super().__init__()
         self.solver_steps, self.reconstructs = solver_steps, reconstructs
         self.blocks = nn.ModuleList(
-            ThresholdedUnet(slices * N_STATE_MAPS + 2, slices * 5, channels, pools, dropout)
-            for _ in range(1 if shared else blocks)
+            ThresholdedUnet(slices * N_STATE_MAPS + 3, slices * 6, channels, pools, dropout, is_last=False)
+            for _ in range(min(weight_sets or blocks, blocks))
         )
         self.log_weights = nn.Parameter(torch.full((blocks,), -3.0))
-        self.final = ThresholdedUnet(N_FINAL_MAPS, n_outputs, channels, min(pools, 1), dropout)
+        self.final = ThresholdedUnet(N_FINAL_MAPS, n_outputs + 1, channels, min(pools, 1), dropout, is_last=True)
         self.to(memory_format=torch.channels_last)
 
     def forward(
@@ -87,77 +66,71 @@ class AdaptiveCsNet(nn.Module):
         eigenvalues: Tensor,
         levels: Tensor,
     ) -> Tensor:
-        """The outputs and then the evidence, cropped as `image` is. `coil_inputs` describes the arguments."""
+        """The outputs and then the evidence, cropped as `image` is. `coil_inputs` describes the arguments.
+
+        The last map of the evidence, and in training the only one, is the network's guess at its own log error.
+        """
         encoding = Encoding.of(maps, mask)
         mean, noise, dropped_power = levels.split(1, dim=1)
-        log_noise = (noise + 1e-3).log() / 2 + 1
+        facts = [(noise + 1e-3).log() / 2 + 1, mask.mean((2, 3, 4), keepdim=True)[:, 0].log() + 1.3]
+        course = self._unrolled(encoding, coil_images, eigenvalues, facts)
+
+        # The measured lines go back in as they are, with whatever the maps could not explain.
+        middle = coil_images.shape[1] // 2
+        coils = encoding.expand(course.images[-1])
+        unexplained = (coil_images - encoding.zero_filled(coils))[:, middle]
+        magnitude = (_power(coils[:, middle] + unexplained) + dropped_power + 1e-6).sqrt()
+        noisy = (magnitude.square() + noise.square()).sqrt() - magnitude
+        first = course.images[-1][:, middle, :1]
+        physical = [*_physical_evidence(course, encoding, eigenvalues, magnitude, unexplained), 3 * first.imag]
+
+        output, memory = _on_grid(self.final, [magnitude, first.real, 5 * noisy, *facts, *physical], course.memory)
+        output, own_error = output[:, :-1], 4 * (output[:, -1:] / 4).tanh()
+        if self.reconstructs:
+            output = torch.cat([output[:, :1] + magnitude - mean, output[:, 1:]], dim=1)
+        evidence = [] if self.training else [*physical, 5 * half_images(first), memory[:, :N_PASSED_FEATURES]]
+        top, left = ((full - kept) // 2 for full, kept in zip(output.shape[2:], image.shape[2:], strict=True))
+        kept = (..., slice(top, top + image.shape[2]), slice(left, left + image.shape[3]))
+        return torch.cat([part[kept].float() for part in (output, *evidence, own_error)], dim=1)
+
+    def _unrolled(self, encoding: Encoding, coil_images: Tensor, eigenvalues: Tensor, facts: list[Tensor]) -> _Course:
         low, high = SECOND_SET_RANGE
         presence = torch.cat([torch.ones_like(eigenvalues[:, :, :1]), (eigenvalues[:, :, 1:] - low) / (high - low)], 2)
         presence = presence.clamp(0, 1)
-        measured = encoding.combine(coil_images)
-        images = measured * presence
+        absence = 0.3 * (1 / (presence + 1e-3) - 1 / (1 + 1e-3))
+        images = encoding.combine(coil_images)
+        low_pass = images[:, :, 0].abs() + 0.1
+        for window, padding in ((7, 1), (3, 0)), ((1, 7), (0, 3)):
+            low_pass = functional.avg_pool2d(low_pass, window, 1, padding, count_include_pad=False)
+        images = images * presence
+        # Densely sampled lines count for less, which evens out the problem that the solver is set.
+        crowding = (DENSE_REACH * sampling_density(encoding.mask, DENSE_REACH)).clamp(min=1)
+        encoding = replace(encoding, mask=encoding.mask * crowding.rsqrt())
+        measured = encoding.combine(encoding.zero_filled(coil_images))
         gradient = measured - encoding.normal(images)
-        low_pass = functional.avg_pool2d(measured[:, :, 0].abs(), 7, 1, 3, count_include_pad=False) + 0.1
-        step, memory = torch.zeros_like(images), None
+        step, memory, history = torch.zeros_like(images), None, [images]
 
         for index, log_weight in enumerate(self.log_weights):
+            block = self.blocks[index * len(self.blocks) // len(self.log_weights)]
+            progress = torch.full_like(facts[0], 2 * index / len(self.log_weights) - 1)
             state = _state_maps(images, gradient, step, low_pass, eigenvalues)
-            progress = torch.full_like(log_noise, 2 * index / len(self.log_weights) - 1)
-            output, memory = _on_grid(self.blocks[index % len(self.blocks)], [*state, log_noise, progress], memory)
-            real, imaginary, gain, *trust = output.unflatten(1, (5, -1)).unbind(1)
-            first = images[:, :, 0] + torch.complex(real, imaginary)
-            start = torch.stack([first, images[:, :, -1] * (1 + gain.tanh())][: maps.shape[2]], dim=2)
-            log_weights = log_weight + 6 * torch.stack(trust[: maps.shape[2]], dim=2).tanh()
+            output, memory = _on_grid(block, [*state, *facts, progress], memory)
+            real, imaginary, trust = output.unflatten(1, (3, -1, 2))[:, :, :, : images.shape[2]].unbind(1)
+            start = images + torch.complex(real * presence, imaginary * presence)
+            log_trust = log_weight + 6 * trust.tanh()
             gradient = measured - encoding.normal(start)
             if self.solver_steps:
-                weights = log_weights.exp() + 0.3 * (1 / (presence + 1e-3) - 1 / (1 + 1e-3))
-                images, gradient = encoding.solve(start, gradient, weights, self.solver_steps)
+                images, gradient = encoding.solve(start, gradient, log_trust.exp() + absence, self.solver_steps)
             else:
-                images = start + gradient * presence * (log_weights + 3).sigmoid() * 2
+                images = start + gradient * (presence * (log_trust + 3).sigmoid() * 2)
             step = images - start
-
-        # The measured lines go back in as they are, with whatever the maps could not explain.
-        middle = images.shape[1] // 2
-        coils = encoding.expand(images)
-        unexplained = coil_images - encoding.zero_filled(coils)
-        magnitude = (_power((coils + unexplained)[:, middle]) + dropped_power + 1e-6).sqrt()
-        misfit = (_power(unexplained[:, middle].detach()) + 1e-6).sqrt()
-        first, second = images[:, middle, :1], _second(images)[:, middle, None]
-        second_value = _second(eigenvalues)[:, middle, None]
-        noisy = (magnitude.square() + noise.square()).sqrt() - magnitude
-        final_maps = [
-            magnitude,
-            first.real,
-            first.imag,
-            second.abs(),
-            5 * misfit,
-            5 * noisy,
-            second_value,
-            log_noise,
-        ]
-        output, memory = _on_grid(self.final, final_maps, memory)
-        if self.reconstructs:
-            output = torch.cat([output[:, :1] + magnitude - mean, output[:, 1:]], dim=1)
-        if not self.training:
-            evidence = [
-                10 * misfit,
-                10 * step[:, middle, :1].abs(),
-                5 * first.imag,
-                3 * second.abs(),
-                eigenvalues[:, middle, :1],
-                second_value,
-                log_weights[:, middle, :1] / 2 + 1,
-                aliasing_exposure(magnitude, maps[:, middle, 0], mask[:, 0, 0]),
-                memory[:, :N_PASSED_FEATURES].float(),
-            ]
-            output = torch.cat([output, *evidence], dim=1)
-        top, left = ((full - kept) // 2 for full, kept in zip(output.shape[2:], image.shape[2:], strict=True))
-        return output[..., top : top + image.shape[2], left : left + image.shape[3]]
+            history.append(images)
+        return _Course(history, step, log_trust, memory)
 
 
 def _state_maps(images: Tensor, gradient: Tensor, step: Tensor, low_pass: Tensor, eigenvalues: Tensor) -> list[Tensor]:
     """Each is (item, slice, row, column). The coil maps have taken out the low-pass phase already."""
-    first, consistency, moved = images[:, :, 0], 10 * gradient[:, :, 0], 5 * step[:, :, 0]
+    first, second, consistency, moved = images[:, :, 0], _second(images), 10 * gradient[:, :, 0], 5 * step[:, :, 0]
     return [
         first.real,
         2 * first.imag,  # phase behaviour
@@ -166,18 +139,42 @@ def _state_maps(images: Tensor, gradient: Tensor, step: Tensor, low_pass: Tensor
         consistency.imag,
         moved.real,
         moved.imag,
-        _second(images).abs(),
+        2 * second.real,
+        2 * second.imag,
+        second.abs(),
         low_pass - 1,
         eigenvalues[:, :, 0],
         _second(eigenvalues),
     ]
 
 
+@torch.no_grad()
+def _physical_evidence(
+    course: _Course, encoding: Encoding, eigenvalues: Tensor, magnitude: Tensor, unexplained: Tensor
+) -> list[Tensor]:
+    """Clues to the middle slice's error, each (item, map, row, column)."""
+    middle = eigenvalues.shape[1] // 2
+    history = [images[:, middle, :1] for images in course.images]
+    return [
+        10 * (_power(unexplained) + 1e-6).sqrt(),
+        10 * course.last_step[:, middle, :1].abs(),
+        3 * _second(course.images[-1])[:, middle, None].abs(),
+        eigenvalues[:, middle, :1],
+        _second(eigenvalues)[:, middle, None],
+        course.log_trust[:, middle, :1] / 2 + 1,
+        aliasing_exposure(magnitude, encoding.maps[:, middle, 0], encoding.mask[:, 0, 0]),
+        3 * thinly_sampled_content(history[-1], encoding.mask[:, 0]),
+        # What has not settled is the least certain.
+        10 * (history[-1] - history[-2]).real,
+        5 * (history[-1] - history[len(history) // 2 - 1]).real,
+    ]
+
+
 def _on_grid(block: nn.Module, maps: list[Tensor], memory: Tensor | None) -> tuple[Tensor, Tensor]:
     n_rows, width = maps[0].shape[2:]
     stacked = torch.cat([part.expand(-1, -1, n_rows, width) for part in maps], dim=1)
-    output, memory = block(stacked.contiguous(memory_format=torch.channels_last), memory)
-    return output.contiguous(), memory
+    output, memory = block(as_features(stacked), memory)
+    return output.contiguous().float(), memory
 
 
 def _second(sets: Tensor) -> Tensor:
@@ -186,13 +183,3 @@ def _second(sets: Tensor) -> Tensor:
 
 def _power(coils: Tensor) -> Tensor:
     return (coils.real.square() + coils.imag.square()).sum(dim=1, keepdim=True)
-
-
-def _shrunk(features: Tensor, threshold: Tensor) -> Tensor:
-    threshold = threshold.abs().to(features.dtype)
-    if threshold.requires_grad:  # the same, with a cheaper backward pass
-        return torch.relu(features - threshold) - torch.relu(-threshold - features)
-    pixels = features.permute(0, 2, 3, 1)
-    # Whole rows of thresholds, so that the kernels' inner loops are long.
-    limits = threshold.flatten().repeat(pixels.shape[2], 1)
-    return (pixels - pixels.clamp(-limits, limits)).permute(0, 3, 1, 2)

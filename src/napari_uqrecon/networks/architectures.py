@@ -56,8 +56,8 @@ class UnetArchitecture(Architecture):
 
 
 class AdaptiveCsArchitecture(Architecture):
-    n_evidence: ClassVar[int] = 17
-    n_physical: ClassVar[int] = 9
+    n_evidence: ClassVar[int] = 24
+    n_physical: ClassVar[int] = 15
 
     name: Literal["adaptive-cs"] = "adaptive-cs"
     blocks: Annotated[int, Field(ge=1, le=64)]
@@ -65,18 +65,19 @@ class AdaptiveCsArchitecture(Architecture):
     pools: Pools
     slices: Literal[1, 3] = 1  # that are reconstructed together
     solver_steps: Annotated[int, Field(ge=0, le=64)] = 0  # of conjugate gradients, after each block
-    shared: bool = False  # one set of weights for all blocks
+    weight_sets: Annotated[int, Field(ge=1, le=64)] | None = None  # runs of blocks share one; null is one each
     coils: Annotated[int, Field(ge=1, le=256)] = 8  # more are compressed to this many
+    row_coils: Annotated[int, Field(ge=1, le=256)] | None = None  # and then each row to this many
 
     def build(self, spec: "NetworkSpec") -> "nn.Module":
         from napari_uqrecon.networks.adaptive_cs import AdaptiveCsNet
 
-        settings = self.model_dump(exclude={"name", "coils"})
+        settings = self.model_dump(exclude={"name", "coils", "row_coils"})
         return AdaptiveCsNet(spec.outputs, dropout=spec.dropout, reconstructs=spec.reconstructs, **settings)
 
     @property
     def least_parameters(self) -> int:
-        return 9 * (self.channels * (self.pools + 1)) ** 2 * (1 if self.shared else self.blocks)
+        return 9 * (self.channels * (self.pools + 1)) ** 2 * min(self.weight_sets or self.blocks, self.blocks)
 
 
 class VarnetArchitecture(Architecture):

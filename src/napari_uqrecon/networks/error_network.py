@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
-from napari_uqrecon.networks.layers import Float32Head, convolution
+from napari_uqrecon.networks.layers import Float32Head, as_features, convolution
 
 N_MAPS = 4
 N_FACTS = 8
@@ -48,7 +48,7 @@ class ErrorNetwork(nn.Module):
         spread = spread.sqrt()
         maps = [image, reconstruction, 3 * (reconstruction - image), 20 * spread, evidence]
         # Compressed, so that a very bright spot cannot drive the exponential output far out.
-        stacked = _asinh(torch.cat([part.permute(0, 2, 3, 1) for part in maps], dim=3)).permute(0, 3, 1, 2)
+        stacked = as_features(_asinh(torch.cat(maps, dim=1)))
         facts = self.facts(context)
         levels = [self.stem(stacked) + facts]
         for down in self.down:

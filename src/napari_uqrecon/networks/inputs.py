@@ -97,7 +97,7 @@ def coil_inputs(stack: Sequence[CoilData], zero_filled: ZeroFilled, units: Norma
     """The `raw` inputs of an unrolled backbone, for a stack of neighbouring slices."""
     middle = stack[len(stack) // 2]
     levels = (units.mean / units.divisor, zero_filled.noise_level / units.divisor, middle.dropped_power)
-    mask = np.fft.ifftshift(zero_filled.sampling.measured).astype(np.float32)
+    mask = np.fft.ifftshift(zero_filled.sampling.known).astype(np.float32)
     arrays = [
         np.stack([data.coil_images for data in stack]),  # (slice, coil, row, column)
         np.atleast_2d(mask)[None, None],  # (1, 1, 1 or row, column)

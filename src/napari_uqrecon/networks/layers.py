@@ -26,6 +26,13 @@ def convolution(n_inputs: int, n_outputs: int, stride: int = 1) -> nn.Sequential
     return nn.Sequential(layer, nn.LeakyReLU(0.1, inplace=True))
 
 
+def as_features(maps: Tensor) -> Tensor:
+    """In the type and layout that convolutions take. Rounding first halves what the new layout has to move."""
+    if torch.is_autocast_enabled(maps.device.type):
+        maps = maps.to(torch.get_autocast_dtype(maps.device.type))
+    return maps.contiguous(memory_format=torch.channels_last)
+
+
 class ChannelDropout(nn.Module):
     """Drops whole channels.
 

@@ -1,14 +1,16 @@
-"""Students of the ensemble's mean and spread, then an error network on the frozen students."""
+"""A student of the ensemble's mean, then one network for the frozen student's error and the ensemble's spread."""
 
 from functools import partial
 
 from napari_uqrecon.io.errors import UqreconError
-from napari_uqrecon.methods.distilled import student_image, students
+from napari_uqrecon.methods.distilled import student_image
 from napari_uqrecon.networks.architectures import NetworkSpec
 from uqrecon_training import losses, objectives
 from uqrecon_training.methods.two_stage import ensemble_teacher, member_stages
 from uqrecon_training.recipe import Recipe
 from uqrecon_training.stage import Plan, Stage, Teacher, error_spec
+
+OWN_ERROR_TO_L1 = 0.02  # the student's L1 is this much smaller than the members' loss
 
 
 def plan(recipe: Recipe) -> Plan:
@@ -17,27 +19,20 @@ def plan(recipe: Recipe) -> Plan:
     ensemble, budgets = ensemble_teacher(recipe), recipe.training.budgets
     image = Stage(
         {"student": NetworkSpec(architecture=recipe.backbone)},
-        partial(objectives.ensemble_mean, losses.l1),
+        partial(objectives.ensemble_mean, losses.l1, own_error=recipe.training.own_error * OWN_ERROR_TO_L1),
         pool="distillation",
         budget=budgets.student,
         teachers=(ensemble,),
         starts_from={"student": member_stages(recipe)[0]} if recipe.training.warm_student else {},
     )
-    spread = Stage(
-        {"student-spread": error_spec(recipe)},
-        objectives.ensemble_spread,
-        pool="error",
-        budget=budgets.spread,
-        teachers=(ensemble, Teacher(student_image, (image.name,))),
-    )
     error = Stage(
-        {"student-error": error_spec(recipe)},
-        objectives.absolute_error,
+        {"student-error": error_spec(recipe, outputs=2)},
+        partial(objectives.error_and_spread, budgets.spread),
         pool="error",
         budget=budgets.error,
-        teachers=(Teacher(students, (image.name, spread.name)),),
+        teachers=(Teacher(student_image, (image.name,)), ensemble),
     )
-    return Plan([image, spread, error], groundwork=member_stages(recipe))
+    return Plan([image, error], groundwork=member_stages(recipe))
 
 
 PLANS = {"distilled": plan}

@@ -10,7 +10,7 @@ from uqrecon_training.stage import Plan, Stage, Teacher, error_spec, image_loss
 
 
 def member_stages(recipe: Recipe) -> list[Stage]:
-    objective = partial(objectives.reconstruction, image_loss(recipe))
+    objective = partial(objectives.reconstruction, image_loss(recipe), own_error=recipe.training.own_error)
     spec = NetworkSpec(architecture=recipe.backbone)
     names, share = [f"member-{index}" for index in range(recipe.members)], recipe.training.common_start
     if not share:

@@ -1,7 +1,7 @@
 # The shipped model `adaptive-cs`: a small unrolled network, from images simulated on the fly.
 methods: [two-stage, distilled, quantile]
 seed: 8  # holds out a brain at two contrasts, a whole head and a spine
-backbone: {name: adaptive-cs, blocks: 4, channels: 32, pools: 1, solver_steps: 8, shared: true}
+backbone: {name: adaptive-cs, blocks: 6, channels: 32, pools: 1, solver_steps: 5, weight_sets: 2, coils: 10, row_coils: 6}
 error_network: {name: context, channels: 16, pools: 3}
 data:
   masks: [random, equispaced_fraction, random, equispaced_fraction, equispaced]
@@ -12,23 +12,32 @@ data:
   centre_jitter: 0.3
   error_share: 0  # the error networks see new simulations instead
   calibration_share: 0.34
-  pools: {fit: 4000, distillation: 1000, error: 1200, motion: 3000}
+  pools: {fit: 8000, distillation: 500, error: 2000, motion: 5500}
   pooled_rows: 64
   rows: 16
   error_rows: 64
-  simulation: {columns: [96, 384], column_step: 16, noise: [0.003, 0.16], imperfection: 0.1}
+  simulation:
+    coil_counts: [1, 1, 1, 2, 3, 4, 4, 6, 8, 8, 8, 8, 12, 15, 16]
+    columns: [96, 384]
+    column_step: 16
+    noise: [0.003, 0.16]
+    imperfection: 0.08
+    wrapped: 0.2
+    irregular_coils: 0.6
+    pulsation: 0.3
 calibration:
   masks: [random, equispaced_fraction, random, equispaced_fraction, random_2d]
   accelerations: [2, 4, 6, 8]
   slices: 10
 training:
-  steps: 2450
-  common_start: 10
+  steps: 1500
+  common_start: 42
   optimiser: muon
-  learning_rate: 0.0018
-  error_learning_rate: 0.002
+  learning_rate: 0.0012
+  error_learning_rate: 0.001
   schedule: linear
-  loss: rms
+  loss: log-rms
+  own_error: 0.2
   warm_student: true
-  budgets: {error: 2.4, student: 1, spread: 0.8, motion: 2.8}
+  budgets: {error: 13, student: 1, spread: 0.1, motion: 10}
   weights: float16

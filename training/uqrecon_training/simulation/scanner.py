@@ -4,12 +4,13 @@ from typing import Annotated
 
 import numpy as np
 from pydantic import AfterValidator, Field
+from skimage import draw
 
 from napari_uqrecon.io.arrays import Complexes, Floats, bright_level, centre_crop
 from napari_uqrecon.io.header import Spacing
 from napari_uqrecon.io.schema import Schema
 from napari_uqrecon.mri.coils import draw_coil_array
-from napari_uqrecon.mri.fourier import to_image, to_kspace
+from napari_uqrecon.mri.fourier import coil_power, to_image, to_kspace
 from uqrecon_training.simulation.anatomy import Anatomy, draw_appearance, render, source_step
 
 # Anatomy is drawn on a finer grid and cut in k-space, so that edges ring as measured ones do.
@@ -25,6 +26,7 @@ def _rising(bounds: tuple[float, float]) -> tuple[float, float]:
 Coils = Annotated[int, Field(ge=1, le=64)]
 Columns = Annotated[int, Field(ge=32, le=1024)]
 Noise = Annotated[float, Field(gt=0, le=1)]
+Chance = Annotated[float, Field(ge=0, le=1)]
 
 
 class SimulationRanges(Schema):
@@ -36,6 +38,11 @@ class SimulationRanges(Schema):
     column_step: Annotated[int, Field(ge=1, le=32)] = 1  # widths are multiples of this
     # The most that a scan departs from one image under fixed coil maps, as a share of its signal.
     imperfection: Annotated[float, Field(ge=0, le=0.5)] = 0.0
+    coil_counts: tuple[Coils, ...] = ()  # if given, each scan draws one of these in place of `coils`
+    # Shares of the scans.
+    wrapped: Chance = 0.15
+    irregular_coils: Chance = 0.0
+    pulsation: Chance = 0.0
 
 
 class SimulatedScan:
@@ -44,6 +51,8 @@ class SimulatedScan:
     def __init__(self, anatomy: Anatomy, ranges: SimulationRanges, rng: np.random.Generator) -> None:
         self._anatomy, self._rng = anatomy, rng
         self.n_coils = int(_log_uniform(rng, ranges.coils[0], ranges.coils[1] + 0.99))
+        if ranges.coil_counts:
+            self.n_coils = int(rng.choice(ranges.coil_counts))
         n_columns = round(_log_uniform(rng, *ranges.columns) / ranges.column_step) * ranges.column_step
         n_rows = max(32, round(n_columns * rng.uniform(0.85, 1.3)))
         self.grid_shape = (n_rows, n_columns)
@@ -51,7 +60,7 @@ class SimulatedScan:
         kept_columns = max(32, round(n_columns * rng.uniform(0.8, 0.95))) if phase_oversampled else n_columns
         self.image_shape = (n_rows, kept_columns)
 
-        wrapped = rng.random() < 0.15
+        wrapped = rng.random() < ranges.wrapped
         self._overhang = round(n_columns * rng.uniform(0.04, 0.2)) if wrapped else 0
         self._object_shape = (n_rows, n_columns + 2 * self._overhang)
         zoomed = rng.random() < 0.15
@@ -63,12 +72,14 @@ class SimulatedScan:
             self._object_shape,
             reach=_log_uniform(rng, 0.3, 1.5),
             shading=rng.uniform(0, 1 if self.n_coils > 3 else 0.5),
+            irregular=_happens(rng, ranges.irregular_coils),
         )
         self._noise = _log_uniform(rng, *ranges.noise) / self.n_coils**0.25
         self.acquired = _draw_acquired_columns(rng, n_columns)
         self._echo_offset = (rng.normal(0, 2.5), rng.normal(0, min(1.0, n_columns / 200)))  # samples
         self._window = _draw_window(rng, self.grid_shape) * self.acquired
         self._imperfection = ranges.imperfection and ranges.imperfection * rng.random() ** 2
+        self._pulsates = _happens(rng, ranges.pulsation)
 
     @property
     def spacing_mm(self) -> Spacing | None:
@@ -90,6 +101,8 @@ class SimulatedScan:
         if self._imperfection:
             coil_images += self._displaced_signal(anatomy)
         kspace = to_kspace(self._folded(coil_images))
+        if self._pulsates:
+            kspace += self._pulsation(coil_images)
         if self._imperfection:  # lines differ a little in phase and height, from flow and echo trains
             jitter = self._rng.normal(0, self._imperfection / 5, (2, self.grid_shape[1]))
             kspace *= np.exp(jitter[0] + 1j * jitter[1]).astype(np.complex64)
@@ -103,6 +116,18 @@ class SimulatedScan:
         weights = self._rng.normal(0, 2 * self._imperfection, (self.n_coils, 1, 2)).view(np.complex128)
         return self._coils.sensitivities * weights.astype(np.complex64) * shifted
 
+    def _pulsation(self, coil_images: Complexes) -> Complexes:
+        """k-space of a few vessels whose signal changes from line to line, and so ghosts along their rows."""
+        rng, (n_rows, n_columns) = self._rng, self.grid_shape
+        inside = centre_crop(coil_images, self.grid_shape)
+        power = coil_power(inside).astype(np.float64) + 1e-20
+        vessels = np.zeros(self.grid_shape, np.float32)
+        for place in rng.choice(power.size, rng.integers(1, 5), p=power.ravel() / power.sum()):
+            vessels[draw.disk(divmod(place, n_columns), rng.uniform(1, 2 + n_rows / 80), shape=vessels.shape)] = 1
+        beat = np.sin(2 * np.pi * (np.arange(n_columns) / rng.uniform(2, 12) + rng.random()))
+        course = rng.uniform(0, 0.6) * (rng.random() * beat + rng.normal(0, 0.5, (n_columns, 2)) @ [1, 1j])
+        return to_kspace(inside * vessels) * course.astype(np.complex64)
+
     def _folded(self, coil_images: Complexes) -> Complexes:
         """Anatomy outside the field of view comes back in on the other side."""
         inside, overhang = centre_crop(coil_images, self.grid_shape), self._overhang
@@ -110,6 +135,11 @@ class SimulatedScan:
             inside[..., -overhang:] += coil_images[..., :overhang]
             inside[..., :overhang] += coil_images[..., -overhang:]
         return inside
+
+
+def _happens(rng: np.random.Generator, chance: float) -> bool:
+    """What is switched off draws nothing, and so leaves the rest of a seed's scan as it is."""
+    return chance > 0 and rng.random() < chance
 
 
 def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:

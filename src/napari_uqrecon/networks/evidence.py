@@ -1,10 +1,11 @@
-"""Where aliasing can land, given the mask and how alike the coils see two places."""
+"""Maps that show what the mask, the coils or motion can have done to an image."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 CELL = 4  # pixels
+CENTRE_WIDTH = 0.06  # of k-space, over which each half fades in
 
 
 def aliasing_exposure(magnitude: Tensor, maps: Tensor, mask: Tensor) -> Tensor:
@@ -30,3 +31,29 @@ def aliasing_exposure(magnitude: Tensor, maps: Tensor, mask: Tensor) -> Tensor:
         detail, tissue = ((likeness * leakage[:, None]) @ sources).unbind(3)
         exposure = torch.stack([8 * detail.sqrt(), tissue], dim=1)
         return functional.interpolate(exposure, magnitude.shape[2:], mode="bilinear")
+
+
+def sampling_density(mask: Tensor, reach: int) -> Tensor:
+    """The share of k-space that is sampled around each point of a (..., 1 or row, column) mask in FFT order."""
+    for axis in (-1, -2) if mask.shape[-2] > 1 else (-1,):
+        mask = torch.stack([mask.roll(shift, axis) * (reach - abs(shift)) for shift in range(1 - reach, reach)]).sum(0)
+        mask = mask / reach**2
+    return mask
+
+
+def thinly_sampled_content(image: Tensor, mask: Tensor) -> Tensor:
+    """(item, 2, row, column): what a complex image holds near the mask's gaps, and near its wide ones."""
+    gaps = torch.cat([1 - mask, (sampling_density(mask, 3) == 0).float()], dim=1)
+    axes = (-2, -1) if mask.shape[-2] > 1 else (-1,)
+    return torch.fft.ifftn(torch.fft.fftn(image, dim=axes) * sampling_density(gaps, 6), dim=axes).abs()
+
+
+def half_images(image: Tensor) -> Tensor:
+    """(item, 2, row, column): the sum and difference of the images from the left and right halves of k-space.
+
+    For a complex (item, 1, row, column) image that is nearly real they agree, unless the body moved between them.
+    """
+    frequencies = torch.fft.fftfreq(image.shape[3], device=image.device) / CENTRE_WIDTH
+    halves = torch.stack([frequencies, -frequencies])[:, None].clamp(0, 1)
+    right, left = torch.fft.ifft(torch.fft.fft(image) * halves).abs().split(1, dim=1)
+    return torch.cat([right + left, 2 * (right - left)], dim=1)

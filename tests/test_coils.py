@@ -1,0 +1,116 @@
+"""Coil maps, compression and data consistency, against closed forms and dense algebra."""
+
+import numpy as np
+import pytest
+import torch
+
+from napari_uqrecon.io.sampling import Sampling
+from napari_uqrecon.mri.coil_data import coil_data, compressed_by_row
+from napari_uqrecon.mri.coils import draw_coil_array
+from napari_uqrecon.mri.encoding import Encoding
+from napari_uqrecon.networks.evidence import half_images, thinly_sampled_content
+from scans import anatomy, coil_maps, column_mask, fft2c, ifft2c, make_kspace
+
+
+def sampling_of(mask):
+    return Sampling(mask, mask)
+
+
+@pytest.mark.parametrize("irregular", [False, True])
+def test_simulated_noise_has_the_stated_covariance(irregular):
+    rng = np.random.default_rng(1)
+    coils = draw_coil_array(rng, 4, (16, 16), reach=0.5, shading=0, irregular=irregular)
+    noise = coils.noise(rng, (300, 300)).reshape(4, -1)
+    np.testing.assert_allclose(np.cov(noise), coils.noise_mixing @ coils.noise_mixing.conj().T, atol=0.03)
+    np.testing.assert_allclose(np.linalg.norm(coils.sensitivities, axis=0), 1, atol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(96, 96), (91, 103)])
+def test_espirit_recovers_the_maps_and_the_phase(shape):
+    image, true = anatomy(shape), coil_maps(6, shape)
+    kspace = fft2c(true * image * 1j).astype(np.complex64)
+    data = coil_data(kspace, sampling_of(column_mask(shape[1], centre=16)), shape[0], 8, 1.0, 1e-4)
+    overlap = (data.maps.sensitivities[0].conj() * true * 1j).sum(axis=0)[image > 0.3]
+    assert np.abs(overlap).min() > 0.99
+    assert np.median(overlap.real) > 0.99
+
+
+def test_the_second_set_of_maps_takes_wrapped_anatomy():
+    coils = coil_maps(8, (96, 144)) * anatomy((96, 144))
+    folded = coils[..., 36:108] + np.roll(np.concatenate([coils[..., :36], coils[..., 108:]], -1), 0, -1)
+    sampling = sampling_of(column_mask(72, centre=20))
+    maps = coil_data(fft2c(folded).astype(np.complex64), sampling, 96, 8, 1.0, 1e-4).maps.sensitivities
+    held = (np.abs((maps.conj() * folded).sum(axis=1)) ** 2).sum(axis=(1, 2)) / (np.abs(folded) ** 2).sum()
+    assert held[0] < 0.99 < held.sum()
+
+
+def test_anatomy_that_runs_past_both_ends_of_the_readout_is_not_taken_for_wrapped():
+    true = coil_maps(8, (96, 96))
+    kspace = fft2c(true * anatomy((192, 96))[48:144]).astype(np.complex64)
+    maps = coil_data(kspace, sampling_of(column_mask(96, centre=16)), 96, 8, 1.0, 1e-4).maps
+    ends = np.ix_([0, 1, 94, 95], range(30, 66))
+    assert np.abs((maps.sensitivities[0].conj() * true).sum(axis=0))[ends].min() > 0.98
+
+
+def test_coil_compression_keeps_the_power():
+    kspace, mask = make_kspace((1, 12, 48, 48), noise=0.05, scale=1)[0], column_mask(48)
+    data = coil_data(kspace, sampling_of(mask), 48, 4, 1.0, 0.1)
+    kept = (np.abs(data.coil_images) ** 2).sum() + data.dropped_power.sum() * 48
+    assert kept == pytest.approx((np.abs(kspace * mask) ** 2).sum(), rel=1e-4)
+    by_row = compressed_by_row(data, 2)
+    assert (np.abs(by_row.coil_images) ** 2).sum() + by_row.dropped_power.sum() * 48 == pytest.approx(kept, rel=1e-4)
+
+
+def test_few_coils_for_each_row_pose_the_same_problem():
+    data = coil_data(make_kspace((1, 10, 64, 64), scale=1)[0], sampling_of(column_mask(64)), 64, 10, 1.0, 0.04)
+    both = (data, compressed_by_row(data, 5))
+    combined = [(each.maps.sensitivities[0].conj() * each.coil_images).sum(axis=0) for each in both]
+    assert np.linalg.norm(combined[0] - combined[1]) < 0.01 * np.linalg.norm(combined[0])
+
+
+@pytest.mark.parametrize("mask_rows", [1, 5])
+def test_data_consistency_against_dense_algebra(mask_rows):
+    rng = np.random.default_rng(0)
+    maps, mask = coil_maps(3, (5, 9)), rng.random((mask_rows, 9)) < 0.5
+    basis = np.eye(45).reshape(45, 1, 5, 9)
+    normal = (maps.conj() * ifft2c(fft2c(maps * basis) * mask)).sum(axis=1).reshape(45, 45).T
+    right, weights = rng.normal(size=45) + 1j * rng.normal(size=45), rng.uniform(0.05, 0.5, 45)
+    encoding = Encoding.of(
+        torch.tensor(maps)[None, None, None], torch.tensor(np.fft.ifftshift(mask) * 1.0)[None, None, None]
+    )
+    right_image, weight_image = (torch.tensor(values).reshape(1, 1, 1, 5, 9) for values in (right, weights))
+    found, gradient = encoding.solve(torch.zeros_like(right_image), right_image, weight_image, 40)
+    np.testing.assert_allclose(found.ravel(), np.linalg.solve(normal + np.diag(weights), right), atol=1e-3)
+    np.testing.assert_allclose(gradient.ravel(), right - normal @ found.ravel().numpy(), atol=1e-9)
+    assert torch.autograd.gradcheck(encoding.normal, right_image.requires_grad_())
+
+
+def test_an_image_is_solved_as_each_of_its_rows_would_be():
+    torch.manual_seed(0)
+    maps, mask = torch.randn(1, 1, 2, 3, 101, 12, dtype=torch.cfloat), (torch.rand(1, 1, 1, 1, 12) < 0.5).float()
+    parts = (*torch.randn(2, 1, 1, 2, 101, 12, dtype=torch.cfloat), torch.rand(1, 1, 2, 101, 12) + 0.1)
+    whole = Encoding.of(maps, mask).solve(*parts, 3)
+    for row in (0, 33, 34, 100):
+        alone = Encoding.of(maps[..., [row], :], mask).solve(*(part[..., [row], :] for part in parts), 3)
+        torch.testing.assert_close([part[..., [row], :] for part in whole], list(alone), atol=1e-4, rtol=1e-4)
+
+
+def test_columns_beyond_the_measured_ones_are_known_zeros():
+    measured = np.array([0, 0, 1, 0, 1, 1, 0, 1, 0], bool)
+    assert sampling_of(measured).known.tolist() == [1, 1, 1, 0, 1, 1, 0, 1, 1]
+
+
+@pytest.mark.parametrize(("frequency", "expected"), [(10, [0, 0]), (30, [0.5, 0]), (50, [1, 1])])
+def test_content_counts_as_thinly_sampled_by_the_gaps_around_it(frequency, expected):
+    line = torch.arange(64)
+    mask = ((line < 20) | ((line < 40) & (line % 2 == 0))).float()
+    wave = torch.exp(2j * torch.pi * frequency * line / 64)
+    found = thinly_sampled_content(wave[None, None, None], mask[None, None, None])
+    np.testing.assert_allclose(found[0, :, 0, 7], expected, atol=1e-4)
+
+
+def test_the_halves_of_k_space_agree_unless_the_body_moved_between_them():
+    still = anatomy((64, 64))
+    moved = ifft2c(np.where(np.arange(64) > 32, fft2c(np.roll(still, 2, 0)), fft2c(still)))
+    at_rest, after_jump = half_images(torch.tensor(np.stack([still, moved]))[:, None]).abs().mean((2, 3))
+    assert at_rest[1] < 0.05 * at_rest[0] < 0.3 * at_rest[0] < after_jump[1]
