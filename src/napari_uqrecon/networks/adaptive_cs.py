@@ -43,7 +43,7 @@ class AdaptiveCsNet(nn.Module):
         pools: int,
         slices: int,
         solver_steps: int,
-        weight_sets: int | None,
+        weight_sets: int,
         dropout: float,
         reconstructs: bool,
     ) -> None:
@@ -51,7 +51,7 @@ class AdaptiveCsNet(nn.Module):
         self.solver_steps, self.reconstructs = solver_steps, reconstructs
         self.blocks = nn.ModuleList(
             ThresholdedUnet(slices * N_STATE_MAPS + 3, slices * 6, channels, pools, dropout, is_last=False)
-            for _ in range(min(weight_sets or blocks, blocks))
+            for _ in range(weight_sets)
         )
         self.log_weights = nn.Parameter(torch.full((blocks,), -3.0))
         self.final = ThresholdedUnet(N_FINAL_MAPS, n_outputs + 1, channels, min(pools, 1), dropout, is_last=True)

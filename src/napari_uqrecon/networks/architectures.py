@@ -72,12 +72,16 @@ class AdaptiveCsArchitecture(Architecture):
     def build(self, spec: "NetworkSpec") -> "nn.Module":
         from napari_uqrecon.networks.adaptive_cs import AdaptiveCsNet
 
-        settings = self.model_dump(exclude={"name", "coils", "row_coils"})
+        settings = self.model_dump(exclude={"name", "coils", "row_coils"}) | {"weight_sets": self.n_weight_sets}
         return AdaptiveCsNet(spec.outputs, dropout=spec.dropout, reconstructs=spec.reconstructs, **settings)
 
     @property
+    def n_weight_sets(self) -> int:
+        return min(self.weight_sets or self.blocks, self.blocks)
+
+    @property
     def least_parameters(self) -> int:
-        return 9 * (self.channels * (self.pools + 1)) ** 2 * min(self.weight_sets or self.blocks, self.blocks)
+        return 9 * (self.channels * (self.pools + 1)) ** 2 * self.n_weight_sets
 
 
 class VarnetArchitecture(Architecture):
