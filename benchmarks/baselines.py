@@ -2,7 +2,6 @@
 
 import subprocess
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -14,14 +13,13 @@ from fastmri.models import Unet
 
 from napari_uqrecon.inference.card import weights_path
 from napari_uqrecon.inference.model import Model
-from napari_uqrecon.inference.preparation import around, prepare
 from napari_uqrecon.inference.weights import load_network
 from napari_uqrecon.io.volume import open_volume
 from napari_uqrecon.methods import all_methods
 from napari_uqrecon.methods.base import Networks
 from napari_uqrecon.mri.masks import sampling_for
+from napari_uqrecon.mri.measurement import Measurement
 from napari_uqrecon.networks.error_network import N_FACTS
-from napari_uqrecon.networks.inputs import Inputs
 
 
 class PlainLoop:
@@ -38,14 +36,14 @@ class PlainLoop:
         volume, backbone = open_volume(path), self._model.card.backbone
         with h5py.File(path) as file:
             for index in range(n_slices or volume.n_slices):
-                kspace_at = around(file["kspace"].__getitem__, index, volume.n_slices)
-                sample = transform(kspace_at(0), None, file["reconstruction_rss"][index], {}, path.name, index)
+                kspaces = backbone.read_around(file["kspace"].__getitem__, index, volume.n_slices)
+                sample = transform(
+                    kspaces[backbone.reach], None, file["reconstruction_rss"][index], {}, path.name, index
+                )
                 # The facts of the scan cost the baseline nothing.
-                inputs = Inputs(sample.image[None, None], torch.zeros(1, N_FACTS, len(sample.image), 1))
+                inputs = Measurement(sample.image[None, None], torch.zeros(1, N_FACTS, len(sample.image), 1))
                 if backbone.name != "unet":
-                    inputs = replace(
-                        inputs, raw=prepare(backbone, kspace_at, sampling_for(volume), volume.image_shape).inputs.raw
-                    )
+                    inputs = backbone.measure(kspaces, sampling_for(volume), volume.image_shape)
                 estimate = self._estimate(self._networks, inputs.map(lambda tensor: tensor.to(self._model.device)))
                 maps += [
                     (estimate.mean.cpu() * sample.std + sample.mean).numpy(),

@@ -16,9 +16,9 @@ from fastmri import evaluate
 
 import napari_uqrecon as uq
 from napari_uqrecon.analysis.image_metrics import image_metrics
-from napari_uqrecon.calibration.fit_check import Signs
 from napari_uqrecon.mri.masks import sampling_for
-from napari_uqrecon.mri.zero_filled import zero_fill
+from napari_uqrecon.mri.measurement import Measurement
+from napari_uqrecon.trust.fit_check import Readings
 from workloads import SIZES, scan, seconds
 
 # A child's peak memory starts at its parent's, so a small process in between does the measuring.
@@ -68,8 +68,8 @@ def main() -> None:
         f"Image metrics: {theirs / seconds(lambda: image_metrics(reference, image), repeats=3):.1f}x fastmri.evaluate"
     )
     kspace, sampling = volume.read_kspace(0), sampling_for(volume)
-    check = seconds(lambda: Signs.of(zero_fill(kspace, sampling, volume.image_shape)), repeats=5)
-    print(f"The zero-filled image with the fit check's signs: {np.round(1000 * check)} ms a slice")
+    check = seconds(lambda: Readings.of(Measurement.of([kspace], sampling, volume.image_shape)), repeats=5)
+    print(f"The zero-filled image with the fit check's readings: {np.round(1000 * check)} ms a slice")
 
 
 if __name__ == "__main__":

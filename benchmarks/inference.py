@@ -43,12 +43,12 @@ def main() -> None:
         for method in sorted(model.methods, key=lambda method: method != "two-stage"):
             if options.methods and method not in options.methods:
                 continue
-            plain, run = PlainLoop(model, method), model.start(volume, method)
+            plain, predictor = PlainLoop(model, method), model.start(volume, method)
             plain(path, n_slices=1)
-            run.predict_slice(0)
+            predictor.estimate([predictor.measure(0)])
             ours, theirs = seconds(partial(model.predict, path, method)), seconds(partial(plain, path))
             plain_times[method] = theirs
-            notes = [run.provenance().precision]
+            notes = [predictor.provenance().precision]
             if method == "distilled" and "two-stage" in plain_times:
                 notes.append(f"{plain_times['two-stage'] / ours:.1f}x the plain two-stage")
             if (name, method) == ("paper-unet", "two-stage"):
@@ -60,10 +60,7 @@ def main() -> None:
                 masked = volume.read_kspace(volume.n_slices // 2) * sampling_for(volume).mask
                 bart = seconds(partial(bart_images, masked, (0.003,))) * volume.n_slices
                 notes.append(f"{bart / ours:.0f}x BART, timed on one slice")
-            print(
-                f"{method:<18}{ours:>9.2f}{theirs:>10.2f}{theirs / ours:>7.2f}  {'; '.join(notes)}",
-                flush=True,
-            )
+            print(f"{method:<18}{ours:>9.2f}{theirs:>10.2f}{theirs / ours:>7.2f}  {'; '.join(notes)}", flush=True)
 
 
 if __name__ == "__main__":

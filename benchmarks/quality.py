@@ -14,10 +14,12 @@ import numpy as np
 import napari_uqrecon as uq
 from baselines import bart_images
 from napari_uqrecon.analysis.image_metrics import image_metrics
-from napari_uqrecon.analysis.scoring import score_run
+from napari_uqrecon.analysis.scoring import Scorer, Truth
+from napari_uqrecon.inference.predictor import fill
 from napari_uqrecon.io.arrays import centre_crop
 from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.mri.masks import sampling_for
+from napari_uqrecon.trust.tissue import Tissue
 from uqrecon_training.simulation.motion import MOTIONS, with_motion
 
 ACCELERATIONS = (4, 8)
@@ -52,9 +54,10 @@ def scans(model: uq.Model, volumes: list[uq.Volume], options: argparse.Namespace
         print(f"\n| {method} on {model.name}, {options.mask} | BART | {' | '.join(COLUMNS.values())} |")
         rows = {}
         for (volume, acceleration), peer in zip(cases, bart, strict=True):
-            score = score_run(model.start(volume, method, acceleration, options.mask), uq.read_reference(volume))
-            name = f"{volume.path.stem}, {acceleration}x{' (flagged)' * bool(score.made.warnings)}"
-            rows[name] = [peer, *(score.metrics[column] for column in COLUMNS)]
+            predictor = model.start(volume, method, acceleration, options.mask)
+            fill({predictor: (scorer := Scorer(Truth(uq.read_reference(volume))))}, range(volume.n_slices))
+            name = f"{volume.path.stem}, {acceleration}x{' (flagged)' * bool(predictor.provenance().warnings)}"
+            rows[name] = [peer, *(scorer.metrics()[column] for column in COLUMNS)]
         for name, row in (rows | {"mean": np.mean(list(rows.values()), axis=0)}).items():
             print(f"| {name} | {' | '.join(f'{value:.2f}' if value > 5 else f'{value:.3f}' for value in row)} |")
 
@@ -64,19 +67,20 @@ def fit_check(model: uq.Model, volumes: list[uq.Volume], options: argparse.Names
     rng, flagged, covered = np.random.default_rng(0), defaultdict(list), defaultdict(list)
     masks = ("random", "equispaced_fraction")
     for volume, acceleration, mask in product(volumes, ACCELERATIONS, masks):
-        run, reference = model.start(volume, options.methods[0], acceleration, mask), uq.read_reference(volume)
-        ranges = model.card.methods[options.methods[0]].fit_ranges
+        predictor, reference = model.start(volume, options.methods[0], acceleration, mask), uq.read_reference(volume)
+        rule, backbone = Tissue.of(reference), model.card.backbone
         for index in rng.permutation(volume.n_slices)[: options.slices]:
-            clean, tissue = volume.read_kspace(index), reference[index] > 0.1 * np.percentile(reference, 99.5)
+            clean, tissue = volume.read_kspace(index), rule.in_slice(reference[index])
             for kind in ["clean", *["spike", *rng.permutation(MOTIONS)[:2]] * options.repeats]:
                 kspace = with_motion(clean, kind, rng) if kind in MOTIONS else clean.copy()
                 if kind == "spike":
-                    place = rng.integers(kspace.shape[1]), rng.choice(run.sampling.measured_columns)
+                    place = rng.integers(kspace.shape[1]), rng.choice(predictor.sampling.measured_columns)
                     kspace[:, *place] += np.abs(clean).max() * rng.uniform(*SPIKE_SHARES) / volume.n_coils**0.5
-                result = run.predict_kspace(lambda _, kspace=kspace: kspace)
-                inside = (result.maps["lower"] <= reference[index]) & (reference[index] <= result.maps["upper"])
+                kspaces = [kspace] * (2 * backbone.reach + 1)
+                maps, readings = predictor.maps_of(backbone.measure(kspaces, predictor.sampling, volume.image_shape))
+                inside = (maps["lower"] <= reference[index]) & (reference[index] <= maps["upper"])
                 for key in {kind, "any motion" if kind in MOTIONS else kind}:
-                    flagged[key].append(bool(ranges.warnings([result.signs])))
+                    flagged[key].append(bool(predictor.fit_ranges.warnings([readings])))
                     covered[key].append(inside[tissue].mean() if tissue.any() else np.nan)
     for kind, found in sorted(flagged.items()):
         coverage = np.nanmean(covered[kind])

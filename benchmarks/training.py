@@ -21,14 +21,14 @@ from fastmri.models import Unet
 
 from napari_uqrecon.inference.devices import choose_device
 from napari_uqrecon.methods.base import Networks
+from napari_uqrecon.mri.measurement import Measurement
 from napari_uqrecon.networks.architectures import NetworkSpec
 from napari_uqrecon.networks.error_network import N_FACTS
-from napari_uqrecon.networks.inputs import Inputs
-from uqrecon_training.fit import Study
-from uqrecon_training.objectives import Batch, frozen_maps
+from uqrecon_training.data.example import Example
 from uqrecon_training.recipe import load_recipe
-from uqrecon_training.stage import Stage
-from uqrecon_training.trainer import Hardware
+from uqrecon_training.running.ranks import Hardware
+from uqrecon_training.running.study import Study
+from uqrecon_training.stages.stage import Stage
 from workloads import hardware, scan, seconds
 
 N_PATIENTS, N_SLICES, N_FILES = 3, 6, 2000
@@ -51,14 +51,14 @@ def plain_stage(study: Study, stage: Stage, data: Path) -> None:
     dataset = SliceDataset(
         data, "multicoil", UnetDataTransform("multicoil", RandomMaskFunc([0.08], [4]), use_seed=False)
     )
-    for index in islice(cycle(range(len(dataset))), study.job(stage).steps):
+    for index in islice(cycle(range(len(dataset))), study.lesson(stage).steps):
         sample = dataset[index]
-        inputs = Inputs(sample.image[None, None], torch.zeros(1, N_FACTS, len(sample.image), 1))
-        batch = Batch(inputs, sample.target[None, None]).map(lambda tensor: tensor.to(device))
+        inputs = Measurement(sample.image[None, None], torch.zeros(1, N_FACTS, len(sample.image), 1))
+        batch = Example(inputs, sample.target[None, None]).map(lambda tensor: tensor.to(device))
         with torch.no_grad():
-            taught = tuple(frozen_maps(teacher.estimate(frozen, batch.inputs)) for teacher in stage.teachers)
+            taught = tuple(teacher.estimate(frozen, batch.measurement) for teacher in stage.teachers)
         optimiser.zero_grad()
-        loss = stage.objective(networks, Batch(batch.inputs, batch.target, taught))
+        loss = stage.objective(networks, Example(batch.measurement, batch.target, taught))
         loss.backward()
         optimiser.step()
         loss.item()
@@ -71,7 +71,7 @@ def many_files(folder: Path, device: Hardware) -> None:
         (data / f"{number}.h5").write_bytes(content)
     studies, recipe = [], load_recipe("smoke", ["data.pools={}"])
     print(f"Indexing {N_FILES} files: {seconds(lambda: studies.append(Study(recipe, data, folder, device))):.1f} s")
-    examples, process, sizes = studies[0].job(studies[0].stages["member-0"]).examples, psutil.Process(os.getpid()), []
+    examples, process, sizes = studies[0].lesson(studies[0].stages["member-0"]).pool, psutil.Process(os.getpid()), []
     for number in range(N_FILES):
         examples[number]
         sizes.append(process.memory_info().rss / 1e6)
@@ -84,10 +84,7 @@ def main() -> None:
     parser.add_argument("--device", default="auto")
     options = parser.parse_args()
     paths = [scan("knee", N_SLICES, patient) for patient in range(N_PATIENTS)]
-    data, device = (
-        paths[0].parent,
-        Hardware(choose_device(options.device)),
-    )
+    data, device = (paths[0].parent, Hardware(choose_device(options.device)))
     print(hardware(device.device))
     pools = f"{{fit: {N_SLICES}, distillation: {N_SLICES}, error: {N_SLICES}}}"
     settings = ["methods=[two-stage,distilled]", f"training={{epochs: {options.epochs}}}"]
@@ -96,7 +93,7 @@ def main() -> None:
             study = Study(
                 load_recipe("unet", [*settings, f"data={{pools: {chosen}}}"]), data, Path(name) / str(number), device
             )
-            n_steps = sum(study.job(stage).steps for stage in study.stages.values())
+            n_steps = sum(study.lesson(stage).steps for stage in study.stages.values())
             if not number:
                 plain = sum(seconds(partial(plain_stage, study, stage, data)) for stage in study.stages.values())
                 print(f"plain loop: {n_steps / plain:.1f} slices/s")

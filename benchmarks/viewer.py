@@ -36,7 +36,7 @@ def run_until(condition: Callable[[], object]) -> np.ndarray:
 
 
 def slice_change(canvas: Canvas) -> str:
-    indices = range(canvas.case.shape[0])
+    indices = range(canvas.result.shape[0])
     times = [1000 * seconds(lambda index=index: (canvas.go_to(index), drawn(canvas))) for index in indices]
     return f"{np.median(times):.0f} ms, 95th percentile {np.percentile(times, 95):.0f} ms"
 
@@ -54,10 +54,10 @@ def main() -> None:
     for state, opened in (("new window", path), ("", sample_path()), ("model loaded", path)):
         first_image = seconds(lambda opened=opened: (review.open_paths([opened]), drawn(canvas)))
         before = run_until(
-            lambda: review.case.done[canvas.index] and "NOT COMPUTED" not in viewer.canvas.overlays.text.text
+            lambda: review.result.done[canvas.index] and "NOT COMPUTED" not in viewer.canvas.overlays.text.text
         )
         overlay = first_image + before.sum() + seconds(lambda: drawn(canvas))
-        gaps = np.concatenate([before, run_until(lambda: not review.jobs.is_busy)])
+        gaps = np.concatenate([before, run_until(lambda: not review.desk.is_busy)])
         if state:
             print(f"{state}: image {first_image:.2f} s, overlay {overlay:.2f} s, freeze {1000 * gaps.max():.0f} ms")
     print(f"slice change: {slice_change(canvas)}")
@@ -68,7 +68,7 @@ def main() -> None:
         compare.chooser.method.value = method
         compare.add_method()
     drawn(canvas)
-    print(f"four methods: longest freeze {1000 * run_until(lambda: not compare.jobs.is_busy).max():.0f} ms")
+    print(f"four methods: longest freeze {1000 * run_until(lambda: not compare.desk.is_busy).max():.0f} ms")
     print(f"slice change with four methods: {slice_change(canvas)}")
     viewer.close()
 

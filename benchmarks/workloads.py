@@ -19,8 +19,8 @@ from napari_uqrecon.mri.coils import draw_coil_array
 from napari_uqrecon.mri.fourier import to_kspace
 from napari_uqrecon.mri.sample import SLICES
 from napari_uqrecon.mri.zero_filled import fully_sampled_image
-from uqrecon_training.methods import plan_methods
 from uqrecon_training.recipe import load_recipe
+from uqrecon_training.stages.methods import plan_methods
 
 FOLDER = user_cache_path("napari-uqrecon") / "benchmarks"
 # (slice, coil, row, column), and the image's shape.

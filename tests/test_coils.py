@@ -5,15 +5,20 @@ import pytest
 import torch
 
 from napari_uqrecon.io.sampling import Sampling
-from napari_uqrecon.mri.coil_data import coil_data, compressed_by_row
 from napari_uqrecon.mri.coils import draw_coil_array
 from napari_uqrecon.mri.encoding import Encoding
+from napari_uqrecon.mri.measurement import Measurement
 from napari_uqrecon.networks.evidence import half_images, thinly_sampled_content
-from scans import anatomy, coil_maps, column_mask, fft2c, ifft2c, make_kspace
+from scans import anatomy, coil_maps, column_mask, fft2c, ifft2c, make_kspace, rss
 
 
 def sampling_of(mask):
     return Sampling(mask, mask)
+
+
+def measured(kspace, mask, most_coils=8, most_row_coils=None):
+    kspace = kspace.astype(np.complex64)
+    return Measurement.of([kspace], sampling_of(mask), kspace.shape[1:]).with_coil_maps(most_coils, most_row_coils)
 
 
 @pytest.mark.parametrize("irregular", [False, True])
@@ -29,8 +34,8 @@ def test_simulated_noise_has_the_stated_covariance(irregular):
 def test_espirit_recovers_the_maps_and_the_phase(shape):
     image, true = anatomy(shape), coil_maps(6, shape)
     kspace = fft2c(true * image * 1j).astype(np.complex64)
-    data = coil_data(kspace, sampling_of(column_mask(shape[1], centre=16)), shape[0], 8, 1.0, 1e-4)
-    overlap = (data.maps.sensitivities[0].conj() * true * 1j).sum(axis=0)[image > 0.3]
+    maps = measured(kspace, column_mask(shape[1], centre=16)).maps[0, 0].numpy()
+    overlap = (maps[0].conj() * true * 1j).sum(axis=0)[image > 0.3]
     assert np.abs(overlap).min() > 0.99
     assert np.median(overlap.real) > 0.99
 
@@ -38,8 +43,7 @@ def test_espirit_recovers_the_maps_and_the_phase(shape):
 def test_the_second_set_of_maps_takes_wrapped_anatomy():
     coils = coil_maps(8, (96, 144)) * anatomy((96, 144))
     folded = coils[..., 36:108] + np.roll(np.concatenate([coils[..., :36], coils[..., 108:]], -1), 0, -1)
-    sampling = sampling_of(column_mask(72, centre=20))
-    maps = coil_data(fft2c(folded).astype(np.complex64), sampling, 96, 8, 1.0, 1e-4).maps.sensitivities
+    maps = measured(fft2c(folded), column_mask(72, centre=20)).maps[0, 0].numpy()
     held = (np.abs((maps.conj() * folded).sum(axis=1)) ** 2).sum(axis=(1, 2)) / (np.abs(folded) ** 2).sum()
     assert held[0] < 0.99 < held.sum()
 
@@ -47,25 +51,38 @@ def test_the_second_set_of_maps_takes_wrapped_anatomy():
 def test_anatomy_that_runs_past_both_ends_of_the_readout_is_not_taken_for_wrapped():
     true = coil_maps(8, (96, 96))
     kspace = fft2c(true * anatomy((192, 96))[48:144]).astype(np.complex64)
-    maps = coil_data(kspace, sampling_of(column_mask(96, centre=16)), 96, 8, 1.0, 1e-4).maps
+    maps = measured(kspace, column_mask(96, centre=16)).maps[0, 0].numpy()
     ends = np.ix_([0, 1, 94, 95], range(30, 66))
-    assert np.abs((maps.sensitivities[0].conj() * true).sum(axis=0))[ends].min() > 0.98
+    assert np.abs((maps[0].conj() * true).sum(axis=0))[ends].min() > 0.98
 
 
-def test_coil_compression_keeps_the_power():
+@pytest.mark.parametrize("most_row_coils", [None, 2])
+def test_coil_compression_keeps_the_power(most_row_coils):
     kspace, mask = make_kspace((1, 12, 48, 48), noise=0.05, scale=1)[0], column_mask(48)
-    data = coil_data(kspace, sampling_of(mask), 48, 4, 1.0, 0.1)
-    kept = (np.abs(data.coil_images) ** 2).sum() + data.dropped_power.sum() * 48
-    assert kept == pytest.approx((np.abs(kspace * mask) ** 2).sum(), rel=1e-4)
-    by_row = compressed_by_row(data, 2)
-    assert (np.abs(by_row.coil_images) ** 2).sum() + by_row.dropped_power.sum() * 48 == pytest.approx(kept, rel=1e-4)
+    found = measured(kspace, mask, 4, most_row_coils)
+    assert found.coil_images.shape[2] == (most_row_coils or 4)
+    kept = (found.coil_images.abs().square().sum() + found.dropped_power.sum() * 48) * found.deviation**2
+    assert kept.item() == pytest.approx((np.abs(kspace * mask) ** 2).sum(), rel=1e-4)
 
 
 def test_few_coils_for_each_row_pose_the_same_problem():
-    data = coil_data(make_kspace((1, 10, 64, 64), scale=1)[0], sampling_of(column_mask(64)), 64, 10, 1.0, 0.04)
-    both = (data, compressed_by_row(data, 5))
-    combined = [(each.maps.sensitivities[0].conj() * each.coil_images).sum(axis=0) for each in both]
-    assert np.linalg.norm(combined[0] - combined[1]) < 0.01 * np.linalg.norm(combined[0])
+    both = [measured(make_kspace((1, 10, 64, 64), scale=1)[0], column_mask(64), 10, n) for n in (None, 5)]
+    combined = [each.encoding.adjoint(each.coil_images)[:, :, 0] for each in both]
+    assert (combined[0] - combined[1]).norm() < 0.01 * combined[0].norm()
+
+
+def test_other_kspace_keeps_the_maps_and_the_operators_are_adjoint():
+    kspace, other = make_kspace((2, 12, 48, 48))
+    first = measured(kspace, column_mask(48), 8, 4)
+    second, both = first.replace([other]), first.replace([kspace + other])
+    assert second.maps is first.maps
+    parts = [each.coil_images * each.deviation for each in (first, second, both)]
+    torch.testing.assert_close(parts[0] + parts[1], parts[2], atol=1e-9, rtol=0)
+    np.testing.assert_allclose(second.zero_filled[0], rss(other * column_mask(48)), atol=1e-9)
+    np.testing.assert_allclose((second.gridded() * second.deviation)[0, 0], other * column_mask(48), atol=1e-9)
+    images, coils = torch.randn_like(first.maps[:, :, :, 0]), torch.randn_like(first.coil_images)
+    there, back = first.encoding.forward(images), first.encoding.adjoint(coils)
+    torch.testing.assert_close((there * coils.conj()).sum(), (images * back.conj()).sum(), rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize("mask_rows", [1, 5])
@@ -75,7 +92,7 @@ def test_data_consistency_against_dense_algebra(mask_rows):
     basis = np.eye(45).reshape(45, 1, 5, 9)
     normal = (maps.conj() * ifft2c(fft2c(maps * basis) * mask)).sum(axis=1).reshape(45, 45).T
     right, weights = rng.normal(size=45) + 1j * rng.normal(size=45), rng.uniform(0.05, 0.5, 45)
-    encoding = Encoding.of(
+    encoding = Encoding(
         torch.tensor(maps)[None, None, None], torch.tensor(np.fft.ifftshift(mask) * 1.0)[None, None, None]
     )
     right_image, weight_image = (torch.tensor(values).reshape(1, 1, 1, 5, 9) for values in (right, weights))
@@ -89,9 +106,9 @@ def test_an_image_is_solved_as_each_of_its_rows_would_be():
     torch.manual_seed(0)
     maps, mask = torch.randn(1, 1, 2, 3, 101, 12, dtype=torch.cfloat), (torch.rand(1, 1, 1, 1, 12) < 0.5).float()
     parts = (*torch.randn(2, 1, 1, 2, 101, 12, dtype=torch.cfloat), torch.rand(1, 1, 2, 101, 12) + 0.1)
-    whole = Encoding.of(maps, mask).solve(*parts, 3)
+    whole = Encoding(maps, mask).solve(*parts, 3)
     for row in (0, 33, 34, 100):
-        alone = Encoding.of(maps[..., [row], :], mask).solve(*(part[..., [row], :] for part in parts), 3)
+        alone = Encoding(maps[..., [row], :], mask).solve(*(part[..., [row], :] for part in parts), 3)
         torch.testing.assert_close([part[..., [row], :] for part in whole], list(alone), atol=1e-4, rtol=1e-4)
 
 

@@ -158,9 +158,9 @@ def test_memory_does_not_grow_with_the_slices(unet, tmp_path):
     peaks = []
     for n_slices in (8, 80):
         volume = uq.open_volume(write_raw(tmp_path / "a.h5", kspace=make_kspace((1, 2, 64, 64)).repeat(n_slices, 0)))
-        run = unet.start(volume)
+        predictor = unet.start(volume)
         tracemalloc.start()
-        run.save(tmp_path / "r.h5")
+        predictor.save(tmp_path / "r.h5")
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < peaks[0] + 72 * 64 * 64 * 4  # less than one map of the added slices
@@ -214,7 +214,7 @@ def test_outputs_carry_no_patient_identifiers(uqrecon, smoke, tmp_path):
     assert not [file for file in written if b"secret" in file.read_bytes()]
 
 
-def test_local_calibration_makes_the_interval_hold(uqrecon, smoke, tmp_path):
+def test_calibrated_copy_makes_the_interval_hold(uqrecon, smoke, tmp_path):
     def site(number):
         return write_scan(
             tmp_path / ("new" if number > 8 else "site") / f"{number}.h5",

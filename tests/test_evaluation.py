@@ -14,7 +14,7 @@ import napari_uqrecon as uq
 from napari_uqrecon.analysis.alpha import AlphaSums, cross_validated
 from napari_uqrecon.analysis.image_metrics import image_metrics
 from napari_uqrecon.analysis.lesions import Lesion, probe
-from napari_uqrecon.analysis.map_metrics import ErrorMaps
+from napari_uqrecon.analysis.map_metrics import MapSums, pixel_terms
 from napari_uqrecon.analysis.regions import suspect_regions
 from napari_uqrecon.analysis.summary import bootstrap_interval
 from scans import anatomy, column_mask, crop, make_kspace, write_raw, write_scan
@@ -43,10 +43,17 @@ def gaussian_maps(deviation, claimed):
     return error, arrays | {"lower": -reach, "upper": reach}
 
 
+def map_metrics(arrays, reference):
+    sums = MapSums(reference.size)
+    for index, image in enumerate(reference):
+        sums.add(pixel_terms({name: values[index] for name, values in arrays.items()}, image, 1.0), index)
+    return sums.metrics(1.0)
+
+
 def test_a_perfect_map_of_gaussian_error():
     deviation = np.linspace(0.1, 2, 2 * 300 * 300).reshape(2, 300, 300)
     error, arrays = gaussian_maps(deviation, deviation)
-    found = ErrorMaps(arrays, error, 1.0).metrics(np.ones(error.shape, bool))
+    found = map_metrics(arrays, error)
     true, expected = np.abs(error), arrays["expected_error"]
     blurred = [np.stack([ndimage.gaussian_filter(one, 2) for one in maps]).ravel() for maps in (true, expected)]
     wanted = {
@@ -67,10 +74,10 @@ def test_a_perfect_map_of_gaussian_error():
 
 def test_sparsification_error_of_the_oracle_and_of_a_blind_map():
     error = np.random.default_rng(0).random((1, 400, 400)).astype(np.float32)
-    arrays, everywhere = gaussian_maps(error, 0 * error + 1)[1], np.ones(error.shape, bool)
+    arrays = gaussian_maps(error, 0 * error + 1)[1]
     # Blind removal leaves the mean at 1. The oracle leaves 1 - share, so the area to 0.95 is 0.95^2 / 2.
-    assert ErrorMaps(arrays, error, 1).metrics(everywhere)["ause"] == pytest.approx(0.95**2 / 2, abs=0.005)
-    assert ErrorMaps(arrays | {"expected_error": error}, error, 1).metrics(everywhere)["ause"] == 0
+    assert map_metrics(arrays, error)["ause"] == pytest.approx(0.95**2 / 2, abs=0.005)
+    assert map_metrics(arrays | {"expected_error": error}, error)["ause"] == 0
 
 
 def test_alpha_is_fitted_on_other_patients():

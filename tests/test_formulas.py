@@ -7,22 +7,23 @@ from fastmri.models import Unet
 from scipy import stats
 from skimage.metrics import structural_similarity
 
-from napari_uqrecon.calibration.fitting import CalibrationFit
-from napari_uqrecon.calibration.maps import calibrated_maps
-from napari_uqrecon.calibration.scales import Scales
 from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.methods import all_methods
 from napari_uqrecon.methods.base import Estimate, Networks, gaussian_mixture
 from napari_uqrecon.methods.two_stage import ensemble
+from napari_uqrecon.mri.measurement import Measurement
 from napari_uqrecon.networks.architectures import NetworkSpec, UnetArchitecture
-from napari_uqrecon.networks.inputs import Inputs, Normalisation
 from napari_uqrecon.networks.mlp import BatchedMlp
+from napari_uqrecon.networks.reconstruction import PhysicsNetwork, Reconstruction
 from napari_uqrecon.networks.thresholded_unet import _Shrink
+from napari_uqrecon.trust.fitting import CalibrationFit
+from napari_uqrecon.trust.maps import scaled_maps
+from napari_uqrecon.trust.scales import Scales
 from scans import column_mask
-from uqrecon_training import losses, objectives
-from uqrecon_training.objectives import Batch
+from uqrecon_training.data.example import Example
+from uqrecon_training.stages import losses, objectives
 
-BLANK = Inputs(torch.zeros(1, 1, 300, 300))
+BLANK = Measurement(torch.zeros(1, 1, 300, 300))
 SAMPLING = Sampling(column_mask(64), column_mask(64), "random", 4)
 
 
@@ -58,7 +59,9 @@ def test_one_member_has_no_parameter_variance():
 def test_mixture_moments_match_samples_from_it():
     means, variances = np.array([-1.0, 0.5, 2.0]), np.array([0.3, 1.0, 4.0])
     draws = np.random.default_rng(0).normal(means, np.sqrt(variances), (200_000, 3))
-    found = gaussian_mixture([torch.tensor([[m, np.log(v)]]) for m, v in zip(means, variances, strict=True)])
+    found = gaussian_mixture(
+        [Reconstruction(*torch.tensor([m, np.log(v)])[:, None]) for m, v in zip(means, variances, strict=True)]
+    )
     assert (found.mean.item(), found.variance.item()) == pytest.approx((draws.mean(), draws.var()), abs=0.02)
     assert found.parameter_variance.item() == pytest.approx(means.var())
 
@@ -82,7 +85,7 @@ def test_dropout_variance_has_its_closed_form_and_changes_no_network():
     network, rows = BatchedMlp(1, 3, 20, 1, dropout=0.2).eval(), torch.randn(4, 3, 1)
     before = {name: value.clone() for name, value in network.state_dict().items()}
     terms = torch.relu(rows[..., 0] @ network.hidden_weight[0] + network.hidden_bias[0]) * network.output_weight[0]
-    found = all_methods()["mc-dropout-0.2"].estimate(Networks({"mc-dropout-0.2": network}, 4000), Inputs(rows))
+    found = all_methods()["mc-dropout-0.2"].estimate(Networks({"mc-dropout-0.2": network}, 4000), Measurement(rows))
     torch.testing.assert_close(found.variance.ravel(), terms.square().sum(1) * 0.2 / 0.8, rtol=0.1, atol=0)
     torch.testing.assert_close(network.state_dict(), before)
     assert not network.training
@@ -92,15 +95,16 @@ def test_dropout_variance_has_its_closed_form_and_changes_no_network():
 def test_gaussian_nll_is_scipys_without_the_constant():
     output, target = torch.randn(50, 2, 7), torch.randn(50, 1, 7)
     expected = -stats.norm.logpdf(target, output[:, :1], (output[:, 1:] / 2).exp()).mean() - np.log(2 * np.pi) / 2
-    assert losses.gaussian_nll(output, target) == pytest.approx(expected, rel=1e-4)
+    assert losses.gaussian_nll(*output.split(1, 1), target) == pytest.approx(expected, rel=1e-4)
 
 
-@pytest.mark.parametrize(
-    "loss", [losses.gaussian_nll, losses.rms, losses.nmse, lambda a, b: losses.ms_ssim(a[:, :1], b)]
-)
+def sure_nll(output, target):
+    return losses.gaussian_nll(output, output - 1000, target)
+
+
+@pytest.mark.parametrize("loss", [sure_nll, losses.rms, losses.nmse, losses.ms_ssim])
 def test_losses_survive_an_empty_slice(loss):
-    output = torch.zeros(1, 2, 32, 32)
-    output[:, 1] = -1000 if loss is losses.gaussian_nll else 0
+    output = torch.zeros(1, 1, 32, 32)
     value = loss(output.requires_grad_(), torch.zeros(1, 1, 32, 32))
     assert value.isfinite()
     assert torch.autograd.grad(value, output)[0].isfinite().all()
@@ -116,10 +120,10 @@ def test_pinball_and_nmse_are_least_where_they_should_be():
 
 def test_a_sunken_spread_student_recovers():
     spread, log_prediction = 1e-4 * torch.randn(1, 1, 40, 40).square(), torch.tensor(-16.0, requires_grad=True)
-    frozen, optimiser = torch.cat([0 * spread, spread], dim=1), torch.optim.SGD([log_prediction], 0.5)
+    frozen, optimiser = Estimate(Reconstruction(0 * spread), spread), torch.optim.SGD([log_prediction], 0.5)
     for _ in range(200):
         optimiser.zero_grad()
-        batch = Batch(Inputs(spread), spread, (frozen, frozen))
+        batch = Example(Measurement(spread), spread, (frozen, frozen))
         objectives.error_and_spread(1.0, [giving(0.0, log_prediction)], batch).backward()
         optimiser.step()
     assert log_prediction.exp().item() == pytest.approx(spread.mean().item(), rel=0.02)
@@ -135,9 +139,14 @@ def test_log_rms_counts_decibels():
 def test_the_guess_at_its_own_error_settles_at_the_mean_absolute_error():
     target, guess = 0.2 * torch.randn(1, 1, 60, 60), torch.tensor(0.0, requires_grad=True)
     optimiser = torch.optim.SGD([guess], 0.5)
+
+    class Guessing(PhysicsNetwork):
+        def forward(self, measurement):
+            return Reconstruction(0 * target, features={"own_error": guess + 0 * target})
+
     for _ in range(50):
         optimiser.zero_grad()
-        objectives.reconstruction(losses.l1, [giving(0.0, guess)], Batch(Inputs(target), target), 1.0).backward()
+        objectives.reconstruction(losses.l1, [Guessing()], Example(Measurement(target), target), 1.0).backward()
         optimiser.step()
     found = (guess + objectives.TYPICAL_OWN_LOG_ERROR).exp().item()
     assert found == pytest.approx(target.abs().mean().item(), rel=1e-3)
@@ -164,7 +173,9 @@ def test_ms_ssim_on_one_scale_is_scikit_images():
 
 def test_the_adversarial_input_is_a_fast_gradient_sign_step():
     image = torch.linspace(0, 10, 64).reshape(1, 1, 8, 8)
-    loss = objectives.adversarial_likelihood([lambda x: torch.cat([x, 0 * x], 1)], Batch(Inputs(image), image - 1))
+    loss = objectives.adversarial_likelihood(
+        [lambda x: torch.cat([x, 0 * x], 1)], Example(Measurement(image), image - 1)
+    )
     assert loss.item() == pytest.approx((1**2 / 2 + 1.1**2 / 2) / 2, rel=1e-4)
 
 
@@ -174,7 +185,11 @@ def fitted(*patients):
     for patient, (n_slices, spread, tissue) in enumerate(patients):
         for _ in range(n_slices):
             fit.add(
-                patient, SAMPLING, Estimate(0 * one, one), spread * torch.randn_like(one) * torch.tensor(tissue), tissue
+                patient,
+                SAMPLING,
+                Estimate(Reconstruction(0 * one), one),
+                spread * torch.randn_like(one) * torch.tensor(tissue),
+                tissue,
             )
     return fit.result()
 
@@ -192,14 +207,14 @@ def test_patients_weigh_equally():
 
 
 def test_the_total_is_raised_to_the_parameter_variance():
-    estimate = Estimate(torch.zeros(2), torch.tensor([4.0, 1.0]), torch.tensor([1.0, 5.0]))
-    maps = calibrated_maps(estimate, Scales(error=0.5, variance=2, interval=3), Normalisation(mean=7, deviation=10))
+    estimate = Estimate(Reconstruction(torch.zeros(2)), torch.tensor([4.0, 1.0]), torch.tensor([1.0, 5.0]))
+    maps = scaled_maps(estimate, Scales(error=0.5, variance=2, interval=3), mean=7)
     assert {name: values.tolist() for name, values in maps.items()} == {
         "reconstruction": [7, 7],
-        "expected_error": [10, 5],
-        "total_variance": [800, 500],
-        "parameter_variance": [100, 500],
-        "bias_noise_variance": [700, 0],
-        "lower": [-53, -23],
-        "upper": [67, 37],
+        "expected_error": [1, 0.5],
+        "total_variance": [8, 5],
+        "parameter_variance": [1, 5],
+        "bias_noise_variance": [7, 0],
+        "lower": [1, 4],
+        "upper": [13, 10],
     }

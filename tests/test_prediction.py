@@ -17,15 +17,7 @@ from scans import SHARED, anatomy, assert_alike, column_mask, make_kspace, rss, 
 from uqrecon_training.simulation.motion import with_motion
 
 PARTS = {"quantile": (), "mc-dropout-0.1": ("parameter_variance",), "mc-dropout-0.2": ("parameter_variance",)}
-NINE = [
-    "two-stage",
-    "distilled",
-    "kendall-gal",
-    "deep-ensemble",
-    "deep-ensemble-at",
-    "multi-task",
-    *PARTS,
-]
+NINE = ["two-stage", "distilled", "kendall-gal", "deep-ensemble", "deep-ensemble-at", "multi-task", *PARTS]
 
 
 def assert_sound(result):
@@ -122,27 +114,31 @@ def test_a_bright_block_stays_where_it_is_stored(model, tmp_path):
 def test_sampling_is_seeded_and_independent_of_batch_and_order(unet, scan, method):
     volume = uq.open_volume(scan)
     plain = unet.predict(volume, method, seed=3)
-    run = unet.start(volume, method, seed=3)
-    assert_alike(run.predict_slice(2).maps["total_variance"], plain.total_variance[2])
-    run.engine.batch_size = 3
-    assert_same(plain, run.collect(), tolerance=1e-3)
+    predictor = unet.start(volume, method, seed=3)
+    assert_alike(predictor.maps_of(predictor.measure(2))[0]["total_variance"], plain.total_variance[2])
+    predictor.engine.batch_size = 3
+    assert_same(plain, predictor.collect(), tolerance=1e-3)
     assert not np.allclose(unet.predict(volume, method, seed=4).total_variance, plain.total_variance, 0.01, 0)
 
 
 def test_running_out_of_memory_shrinks_the_batch(model, scan):
-    run = model.start(uq.open_volume(scan))
-    estimate = run.engine.method.estimate
+    predictor = model.start(uq.open_volume(scan))
+    estimate = predictor.engine.method.estimate
 
     def cramped(networks, inputs):
         if len(inputs.image) > room:
             raise torch.OutOfMemoryError
         return estimate(networks, inputs)
 
-    run.engine.method, run.engine.batch_size, room = replace(run.engine.method, estimate=cramped), 8, 2
-    assert_same(model.predict(scan), run.collect(), tolerance=2e-3)
+    predictor.engine.method, predictor.engine.batch_size, room = (
+        replace(predictor.engine.method, estimate=cramped),
+        8,
+        2,
+    )
+    assert_same(model.predict(scan), predictor.collect(), tolerance=2e-3)
     room = 0
     with pytest.raises(uq.UqreconError, match="does not fit"):
-        run.collect()
+        predictor.collect()
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])

@@ -13,7 +13,7 @@ import numpy as np
 
 import napari_uqrecon as uq
 from napari_uqrecon.io.review import load_review
-from uqrecon_training.run_folder import RunRecord
+from uqrecon_training.running.run_folder import RunRecord
 
 STORED = Path(__file__).parent / "format_1"
 

@@ -21,12 +21,13 @@ from napari_uqrecon.inference.card import PRETRAINED, read_card
 from napari_uqrecon.io.volume import hash_patient
 from napari_uqrecon.methods import all_methods
 from scans import anatomy, column_mask, make_kspace, rss, write_raw, write_scan
-from uqrecon_training import checkpoint, losses
-from uqrecon_training.fit import Study
 from uqrecon_training.recipe import Recipe, load_recipe, shipped_recipes
+from uqrecon_training.running import checkpoint
+from uqrecon_training.running.ranks import Hardware
+from uqrecon_training.running.study import Study
 from uqrecon_training.simulation.anatomy import Anatomy
 from uqrecon_training.simulation.scanner import SimulatedScan, SimulationRanges
-from uqrecon_training.trainer import Hardware
+from uqrecon_training.stages import losses
 
 CPU = Hardware(torch.device("cpu"))
 ADAPTIVE = "backbone={name: adaptive-cs, blocks: 2, channels: 8, pools: 1, slices: 3, solver_steps: 2}"
@@ -143,11 +144,11 @@ def test_the_split_never_divides_a_patient(cohort, tmp_path):
 
 def test_masks_differ_across_steps_epochs_and_members(cohort, tmp_path):
     study = Study(load_recipe("smoke", ["data={masks: [random]}"]), cohort, tmp_path, CPU)
-    first, second = (study.job(study.stages[f"member-{index}"]).examples for index in (0, 1))
-    drawn = [examples[number].inputs.image for examples in (first, second) for number in range(2 * first.n_slices)]
+    first, second = (study.lesson(study.stages[f"member-{index}"]).pool for index in (0, 1))
+    drawn = [examples[number].measurement.image for examples in (first, second) for number in range(2 * first.n_slices)]
     drawn = [image.numpy().tobytes() for image in drawn if image.any()]
     assert len(set(drawn)) == len(drawn) > 24
-    assert torch.equal(first[3].inputs.image, first[3].inputs.image)
+    assert torch.equal(first[3].measurement.image, first[3].measurement.image)
 
 
 def test_more_methods_train_only_what_they_need_and_changes_are_noticed(train, smoke, cohort, tmp_path):

@@ -2,14 +2,13 @@ import threading
 
 import numpy as np
 import pytest
-from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QThreadPool, QUrl
 from qtpy.QtGui import QDragEnterEvent, QDropEvent, QMouseEvent, QWheelEvent
 from qtpy.QtWidgets import QApplication, QFileDialog
 
 from napari_uqrecon.inference.card import find_model
-from napari_uqrecon.inference.runner import Run
+from napari_uqrecon.inference.predictor import Predictor
 from napari_uqrecon.viewer.app import add_panels
-from napari_uqrecon.viewer.jobs import THREAD_NAME
 from napari_uqrecon.viewer.settings import Settings
 from scans import anatomy, make_kspace, write_scan
 
@@ -30,7 +29,7 @@ class User:
 
     def settle(self):
         self.qtbot.wait(30)
-        self.qtbot.waitUntil(lambda: not (self.review.jobs.is_busy or self.compare.jobs.is_busy), timeout=90_000)
+        self.qtbot.waitUntil(lambda: not self.review.desk.is_busy, timeout=90_000)
         self.qtbot.wait(30)
 
     def press(self, button, answer=None):
@@ -56,8 +55,8 @@ class User:
 
     def at(self, row, column):
         """The canvas point of a pixel that is given in the stored orientation."""
-        case, camera = self.review.canvas.case, self.viewer.scene.camera
-        world = np.array([case.shape[1] - 1 - row, column]) * (case.spacing_mm or (1, 1, 1))[1:]
+        result, camera = self.review.canvas.result, self.viewer.scene.camera
+        world = np.array([result.shape[1] - 1 - row, column]) * (result.spacing_mm or (1, 1, 1))[1:]
         down, across = (world - camera.center[1:]) * camera.zoom
         return QPointF(self.canvas.width() / 2 + across, self.canvas.height() / 2 + down)
 
@@ -102,7 +101,8 @@ def user(make_napari_viewer, qtbot, monkeypatch):
     yield user
     for panel in (user.review, user.compare):
         panel.close()
-    assert not [thread for thread in threading.enumerate() if thread.name == THREAD_NAME]
+    user.settle()
+    assert QThreadPool.globalInstance().waitForDone(1000)
 
 
 @pytest.fixture
@@ -117,12 +117,12 @@ def marked_scan(tmp_path):
 @pytest.fixture
 def gate(monkeypatch):
     """Lets the worker do one slice for each release."""
-    gate, predict_slice = threading.Semaphore(0), Run.predict_slice
+    gate, predict = threading.Semaphore(0), Predictor.predict
 
-    def gated(run, index):
+    def gated(predictor, slices):
         gate.acquire(timeout=20)
-        return predict_slice(run, index)
+        return predict(predictor, slices)
 
-    monkeypatch.setattr(Run, "predict_slice", gated)
+    monkeypatch.setattr(Predictor, "predict", gated)
     yield gate
     gate.release(100)

@@ -32,18 +32,18 @@ def compare(user, marked_scan):
 
 def assert_paired(user):
     layers, stride = list(user.viewer.layers), user.viewer.canvas.grid.stride
-    for place, cell in enumerate(user.compare.cells):
+    for place, cell in enumerate(user.compare.workspace.cells):
         image, overlay = layers[place * stride :][:2]
         assert image.name.startswith(cell.label)
-        assert np.shares_memory(image.data, cell.case.arrays["reconstruction"])
-        assert np.shares_memory(overlay.data, cell.case.percent[user.compare.overlay.value])
+        assert np.shares_memory(image.data, cell.arrays["reconstruction"])
+        assert np.shares_memory(overlay.data, cell.percent[user.compare.overlay.value])
 
 
 def test_cells_share_a_mask_a_scale_and_a_readout(user, compare, marked_scan, unet, tmp_path):
     assert_paired(user)
     user.viewer.layers[3].contrast_limits = (3, 9)
     assert len({tuple(layer.contrast_limits) for layer in user.viewer.layers}) == 2
-    assert len({cell.case.mask.tobytes() for cell in compare.cells}) == 1
+    assert len({cell.prediction.mask.tobytes() for cell in compare.workspace.cells}) == 1
     screen = user.screen()
     height, width = (side // 2 for side in screen.shape[:2])
     for top, left in ((0, 0), (0, width), (height, 0)):
@@ -63,7 +63,7 @@ def test_cells_share_a_mask_a_scale_and_a_readout(user, compare, marked_scan, un
     compare.overlay.value = "missed"
     missed = (reference < result.lower) | (reference > result.upper)
     assert np.mean((user.viewer.layers[1].data[:, ::-1] > 0) != missed) < 1e-3 < missed.mean()
-    compare.overlay.value = "parameter"
+    compare.overlay.value = "parameter_variance"
     assert "HAS NO PARAMETER" in user.viewer.layers[4].name
     user.press(compare.tools.buttons["Figure…"], tmp_path / "f.pdf")
     assert "would look certain" in compare.problem.text()
@@ -78,7 +78,7 @@ def test_deleting_adding_or_moving_a_layer_never_mispairs(user, compare):
     layers = user.viewer.layers
     layers.remove(layers[1])
     user.settle()
-    assert [cell.case.provenance.method for cell in compare.cells] == list(METHODS[1:])
+    assert [cell.provenance.method for cell in compare.workspace.cells] == list(METHODS[1:])
     assert_paired(user)
     stranger = user.viewer.add_image(np.ones((5, 96, 96)), scale=(3, 2, 1.5), units=("mm",) * 3)
     layers.move(layers.index(stranger), 1)
@@ -91,16 +91,18 @@ def test_deleting_adding_or_moving_a_layer_never_mispairs(user, compare):
 
 
 def test_flicker_difference_and_saved_results(user, compare, marked_scan, scan, unet, adaptive, tmp_path):
-    compare.view.value = "Difference"
-    first, second = (cell.case.arrays["reconstruction"] for cell in compare.cells[:2])
+    compare.arrangement.value = "Difference"
+    first, second = (cell.arrays["reconstruction"] for cell in compare.workspace.cells[:2])
     (shown,) = [layer for layer in user.viewer.layers if layer.visible]
-    np.testing.assert_allclose(shown.data[:, ::-1], 100 * (first - second) / compare.level, atol=1e-3)
-    compare.view.value = "Flicker"
+    np.testing.assert_allclose(
+        shown.data[:, ::-1], 100 * (first - second) / compare.workspace.compared_bright, atol=1e-3
+    )
+    compare.arrangement.value = "Flicker"
     for visible in ([2, 3], [0, 1]):
         user.qtbot.waitUntil(
             lambda visible=visible: [n for n, layer in enumerate(user.viewer.layers) if layer.visible] == visible
         )
-    compare.view.value = "Side by side"
+    compare.arrangement.value = "Side by side"
 
     adaptive.predict(marked_scan, mask="magic").save(tmp_path / "same.h5")
     unet.predict(scan).save(tmp_path / "other.h5")
@@ -109,7 +111,7 @@ def test_flicker_difference_and_saved_results(user, compare, marked_scan, scan, 
     user.press(compare.saved_button, tmp_path / "same.h5")
     user.settle()
     assert_paired(user)
-    assert "adaptive-cs" in compare.cells[3].label
+    assert "adaptive-cs" in compare.workspace.cells[3].label
     assert "different masks" in compare.fit_banner.text()
 
 
@@ -129,7 +131,9 @@ def test_tools(user, compare, marked_scan, cohort, uqrecon, tmp_path, monkeypatc
     rows, columns = np.nonzero(lines.data[3])
     inside = image.data[3, rows.min() + 1 : rows.max(), columns.min() + 1 : columns.max()]
     assert (inside.shape, inside.mean() > 1e-4) == ((10, 12), True)
-    assert f"Block: {compare.cells[0].case.percent['expected_error'][3, 20:30, 46:58].mean():.1f} %" in user.caption
+    assert (
+        f"Block: {compare.workspace.cells[0].percent['expected_error'][3, 20:30, 46:58].mean():.1f} %" in user.caption
+    )
     assert_paired(user)
 
     user.press(tools.buttons["Figure…"], tmp_path / "f.pdf")
@@ -142,7 +146,7 @@ def test_tools(user, compare, marked_scan, cohort, uqrecon, tmp_path, monkeypatc
     user.press(tools.buttons["Copy command"])
     uqrecon(*shlex.split(QApplication.clipboard().text().splitlines()[1])[1:])
     for result in (names["results"][1], uq.load_prediction(tmp_path / "results/2/a.h5")):
-        assert_alike(result.total_variance, compare.cells[1].case.arrays["total_variance"])
+        assert_alike(result.total_variance, compare.workspace.cells[1].arrays["total_variance"])
 
 
 def test_the_calibrate_button(user, smoke, marked_scan, tmp_path, monkeypatch):

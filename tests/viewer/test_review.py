@@ -8,13 +8,12 @@ import weakref
 import numpy as np
 import pytest
 from npe2 import PluginManifest
-from qtpy.QtCore import QPoint, QPointF, Qt
+from qtpy.QtCore import QPoint, QPointF, Qt, QThreadPool
 
 import napari_uqrecon as uq
-from napari_uqrecon.inference.runner import Run
+from napari_uqrecon.inference.predictor import Predictor
 from napari_uqrecon.io.review import load_review
 from napari_uqrecon.viewer.contributions import get_reader
-from napari_uqrecon.viewer.jobs import THREAD_NAME
 from scans import assert_alike, column_mask, make_kspace, write_raw, write_scan
 
 
@@ -29,7 +28,7 @@ def test_the_overlay_is_where_the_result_says_and_the_right_way_up(user, marked_
     assert review.window().height() <= 768
     assert user.canvas.width() > 500
 
-    percent = expected.expected_error[2] / review.case.level * 100
+    percent = expected.expected_error[2] / review.result.bright * 100
     worst = np.unravel_index(percent.argmax(), percent.shape)
     assert np.ptp(user.colour(*worst)) > 30
     user.qtbot.keyPress(user.canvas, "h")
@@ -49,7 +48,7 @@ def test_the_overlay_is_where_the_result_says_and_the_right_way_up(user, marked_
     user.viewer.layers[-1].visible = False
     assert "OVERLAY HIDDEN" in user.caption
 
-    review.display.overlay.value = "side-by-side"
+    review.display.overlay.value = "Side by side"
     maps = [layer for layer in user.viewer.layers if layer.visible][1:]
     assert [layer.name.split()[0] for layer in maps] == ["Total", "Parameter", "Bias", "True"]
     assert len({tuple(layer.contrast_limits) for layer in maps}) == 1
@@ -59,7 +58,7 @@ def test_the_overlay_is_where_the_result_says_and_the_right_way_up(user, marked_
 
 def test_gestures_readout_and_a_drawn_region(user, marked_scan):
     user.open(marked_scan)
-    review, case, zoom = user.review, user.review.case, user.viewer.scene.camera.zoom
+    review, result, zoom = user.review, user.review.result, user.viewer.scene.camera.zoom
     user.wheel(-1)
     assert "slice 3 of" in user.caption
     user.qtbot.mouseClick(review.strip, Qt.MouseButton.LeftButton, pos=QPoint(review.strip.width() * 3 // 10, 10))
@@ -72,13 +71,15 @@ def test_gestures_readout_and_a_drawn_region(user, marked_scan):
     assert review.canvas.window == pytest.approx(window)
 
     user.mouse("MouseMove", user.at(25, 52))
-    lower, upper = (100 * case.arrays[name][1, 25, 52] / case.level for name in ("lower", "upper"))
+    lower, upper = (100 * result.arrays[name][1, 25, 52] / result.bright for name in ("lower", "upper"))
     assert f"90 % interval {lower:.0f} to {upper:.0f} %" in review.readout.text()
 
     user.press(review.draw_button)
     user.drag(user.at(19.5, 45.5), user.at(29.5, 57.5))
     assert f"{10 * 12 * 3} mm²" in review.drawn_text.text()
-    assert f"expected error {case.percent['expected_error'][1, 20:30, 46:58].mean():.1f} %" in review.drawn_text.text()
+    assert (
+        f"expected error {result.percent['expected_error'][1, 20:30, 46:58].mean():.1f} %" in review.drawn_text.text()
+    )
     user.press(review.marks.verdicts["doubtful"])
     assert load_review(marked_scan).marks[0].place.row in (24, 25)
 
@@ -89,7 +90,7 @@ def test_a_worklist_with_marks_that_reopen_and_export(user, marked_scan, tmp_pat
     (folder / "c.h5").write_text("junk")
     user.open(folder)
     user.key("j")
-    region = review.case.regions[0]
+    region = review.result.regions[0]
     assert (review.canvas.index, review.marks.place.row) == (region.index, region.row)
     centre = user.viewer.layers["Chosen region"].data[0].mean(axis=0)
     assert tuple(centre) == pytest.approx((region.index, 95 - region.row, region.column))
@@ -97,10 +98,10 @@ def test_a_worklist_with_marks_that_reopen_and_export(user, marked_scan, tmp_pat
     review.marks.list.setCurrentRow(0)
     user.press(review.marks.verdicts["acceptable"])
     user.qtbot.keyClicks(review.marks.note, "=fine")
-    first = weakref.ref(review.case)
+    first = weakref.ref(review.result)
 
     user.key("n")  # at once, before the note's timer runs out
-    assert review.case.is_complete  # it was prepared in the background
+    assert review.result.done.all()  # it was prepared in the background
     assert "b<b>.h5" in user.caption
     assert "as acquired" in user.caption
     assert "Reference" not in user.viewer.layers
@@ -151,7 +152,7 @@ def test_the_probe_is_never_saved_and_results_reopen(user, marked_scan, unet, tm
     overlay = user.viewer.layers[-1].data.copy()
     user.viewer.open(tmp_path / "result.h5", plugin="napari-uqrecon")
     user.settle()
-    assert (review.case.path.name, len(user.viewer.layers)) == ("result.h5", 8)
+    assert (review.result.path.name, len(user.viewer.layers)) == ("result.h5", 8)
     assert_alike(user.viewer.layers[-1].data, overlay)
 
 
@@ -160,13 +161,13 @@ def test_the_visible_slice_comes_first_and_a_pending_one_says_so(user, marked_sc
     user.press(review.open_button, marked_scan)
     assert "NOT COMPUTED" in user.caption
     assert user.colour(25, 52).min() > 100  # the scan itself shows at once
-    user.qtbot.waitUntil(lambda: review.case.run is not None, timeout=20_000)
+    user.qtbot.waitUntil(lambda: review.result.predictor is not None, timeout=20_000)
     user.qtbot.wait(100)
     user.wheel(-1)
     user.wheel(-1)
     gate.release(2)
     user.qtbot.waitUntil(lambda: "NOT COMPUTED" not in user.caption, timeout=20_000)
-    assert np.flatnonzero(review.case.done).tolist() == [2, 4]
+    assert np.flatnonzero(review.result.done).tolist() == [2, 4]
     assert user.coloured_pixels() > 100
 
     user.press(review.cancel_button)
@@ -184,7 +185,7 @@ def test_switching_method_or_volume_mid_run_leaves_nothing_stale(user, marked_sc
     review, other = user.review, write_scan(tmp_path / "b.h5", make_kspace((2, 2, 48, 64), seed=3))
     gate.release()
     user.press(review.open_button, marked_scan)
-    user.qtbot.waitUntil(lambda: bool(review.case.done.any()), timeout=20_000)
+    user.qtbot.waitUntil(lambda: bool(review.result.done.any()), timeout=20_000)
     review.chooser.method.value = "two-stage"
     user.press(review.run_button)
     assert "distilled" not in user.caption
@@ -200,23 +201,23 @@ def test_switching_method_or_volume_mid_run_leaves_nothing_stale(user, marked_sc
 
 def test_a_failing_worker_says_so_and_the_next_run_works(user, marked_scan, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(Run, "predict_slice", lambda *_: 1 / 0)
+        patch.setattr(Predictor, "predict", lambda *_: 1 / 0)
         user.open(marked_scan)
     assert "ZeroDivisionError" in user.review.problem.text()
     assert "NOT COMPUTED" in user.caption
     user.press(user.review.run_button)
     user.settle()
-    assert (user.review.case.is_complete, user.review.problem.isVisible()) == (True, False)
+    assert (user.review.result.done.all(), user.review.problem.isVisible()) == (True, False)
 
 
 def test_closing_mid_run_leaves_no_thread(user, marked_scan, gate):
     user.press(user.review.open_button, marked_scan)
-    case = user.review.case
-    user.qtbot.waitUntil(lambda: case.run is not None, timeout=20_000)
+    result = user.review.result
+    user.qtbot.waitUntil(lambda: result.predictor is not None, timeout=20_000)
     threading.Timer(0.3, gate.release, [100]).start()
     user.review.close()
-    assert not [thread for thread in threading.enumerate() if thread.name == THREAD_NAME]
-    assert case.done.sum() <= 1
+    assert QThreadPool.globalInstance().waitForDone(1000)
+    assert result.done.sum() <= 1
 
 
 def test_a_failed_fit_check_and_awkward_values_are_shown(user, tmp_path):

@@ -22,9 +22,9 @@ from napari_uqrecon.networks.architectures import (
     VarnetArchitecture,
     register_network,
 )
-from uqrecon_training.fit import Study
 from uqrecon_training.recipe import Recipe, load_recipe
-from uqrecon_training.trainer import Hardware
+from uqrecon_training.running.ranks import Hardware
+from uqrecon_training.running.study import Study
 
 METHODS = ("two-stage", "quantile", "multi-task")
 FIRST_KERNEL = "down_sample_layers.0.layers.0.weight"
@@ -108,12 +108,7 @@ def _recognise(state: Mapping[str, Tensor], path: Path) -> tuple[Backbone, dict[
 
 
 def _adopt(
-    backbone: Backbone,
-    members: Sequence[nn.Module],
-    data: Path,
-    output: Path,
-    recipe: Recipe,
-    hardware: Hardware,
+    backbone: Backbone, members: Sequence[nn.Module], data: Path, output: Path, recipe: Recipe, hardware: Hardware
 ) -> None:
     hashes = tuple(map(_hash, members))
     if len(set(hashes)) < len(hashes):

@@ -8,11 +8,11 @@ import typer
 from typer.core import TyperCommand
 
 from napari_uqrecon.cli import common
-from napari_uqrecon.cli.common import Batch, refusing, say
+from napari_uqrecon.cli.common import Refusals, refusing, say
 from napari_uqrecon.io.errors import UqreconError
 
 if TYPE_CHECKING:
-    from uqrecon_training.trainer import Hardware
+    from uqrecon_training.running.ranks import Hardware
 
 LIST_OPTIONS = ("--methods", "--stages", "--sets", "--set")
 MOST_WORKERS = 8
@@ -57,16 +57,16 @@ def simulate(
     from uqrecon_training.simulation.images import IMAGE_SUFFIXES
     from uqrecon_training.simulation.scanner import SimulationRanges
 
-    ranges, batch, n_written = SimulationRanges.checked(overridden({}, overrides or ()), "--set"), Batch(), 0
+    ranges, refusals, n_written = SimulationRanges.checked(overridden({}, overrides or ()), "--set"), Refusals(), 0
     for image, stem in output_stems(find_files(images, IMAGE_SUFFIXES, recursive=True)).items():
-        with batch.attempt(image):
+        with refusals.attempt(image):
             for copy in range(copies):
                 path = output / (f"{stem}_{copy}.h5" if copies > 1 else f"{stem}.h5")
                 refuse_existing(path, overwrite)
                 simulate_file(image, path, ranges, seed)
                 n_written += 1
     say(f"Wrote {n_written} simulated scan(s) to {output}")
-    batch.exit_if_refused()
+    refusals.exit_if_refused()
 
 
 @app.command(cls=ListsCommand)
@@ -95,8 +95,8 @@ def fit(
     if methods:
         settings = settings.model_copy(update={"methods": _names(methods)})
     hardware = _hardware(device, workers, devices=devices, nodes=nodes, checkpoint_seconds=checkpoint_seconds)
-    from uqrecon_training.dry_run import describe
-    from uqrecon_training.fit import Study
+    from uqrecon_training.running.dry_run import describe
+    from uqrecon_training.running.study import Study
 
     study = Study(settings, data, output, hardware)
     if dry_run:
@@ -171,7 +171,7 @@ def _hardware(device: str, workers: int | None, devices: int = 1, nodes: int = 1
     import torch
 
     from napari_uqrecon.inference.devices import choose_device
-    from uqrecon_training.trainer import Hardware
+    from uqrecon_training.running.ranks import Hardware
 
     if "TORCHELASTIC_RUN_ID" in os.environ:  # torchrun has chosen already
         devices = int(os.environ["LOCAL_WORLD_SIZE"])

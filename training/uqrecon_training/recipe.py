@@ -10,12 +10,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.schema import Schema
 from napari_uqrecon.mri.masks import check_mask_settings
-from napari_uqrecon.networks.architectures import (
-    AnyArchitecture,
-    Backbone,
-    ContextArchitecture,
-    UnetArchitecture,
-)
+from napari_uqrecon.networks.architectures import AnyArchitecture, Backbone, ContextArchitecture, UnetArchitecture
 from uqrecon_training.simulation.scanner import SimulationRanges
 
 SHIPPED = Path(__file__).parent / "recipes"
@@ -111,7 +106,7 @@ class Recipe(Schema):
         name = self.error_network.name
         if name not in ("context", "unet") and not name == self.backbone.name == "adaptive-cs":
             raise ValueError(f"an error network of the kind {name!r} does not go with this backbone")
-        if self.training.own_error and not self.backbone.n_evidence:
+        if self.training.own_error and not self.backbone.n_features:
             raise ValueError("training.own_error needs the adaptive-cs backbone")
         return self
 

@@ -29,7 +29,11 @@ class AlphaSums:
         place = np.clip(np.ceil(steps), 0, len(ALPHAS)).astype(np.intp)
         d_below, u_below = (np.cumsum(np.bincount(place, values, len(ALPHAS) + 1))[:-1] for values in (d, u))
         absolute = ALPHAS * (2 * u_below - u.sum()) + d.sum() - 2 * d_below
-        return cls(len(d), float(d @ d), float(d @ u), float(u @ u), absolute.tolist())
+        return cls(len(d), float((d * d).sum()), float((d * u).sum()), float((u * u).sum()), absolute.tolist())
+
+    def __add__(self, other: Self) -> Self:
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return type(self)(*(np.add(*pair).tolist() for pair in pairs))
 
     def at(self, alpha: float) -> dict[str, float]:
         squared = self.error_squared - 2 * alpha * self.product + alpha**2 * self.map_squared

@@ -6,18 +6,18 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 from pydantic import ConfigDict
 
-from napari_uqrecon.analysis.percent import percent_maps
-from napari_uqrecon.analysis.scoring import Score, score_run
+from napari_uqrecon.analysis.lesions import lesion_study
+from napari_uqrecon.analysis.scoring import Score, Scorer, Truth
 from napari_uqrecon.inference.model import Model
-from napari_uqrecon.inference.runner import Run
+from napari_uqrecon.inference.predictor import Predictor, fill
 from napari_uqrecon.io.arrays import Floats, bright_level
 from napari_uqrecon.io.atomic import write_text
 from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.map_kinds import percent_maps
 from napari_uqrecon.io.schema import StoredSchema
-from napari_uqrecon.io.volume import Volume, open_volume
+from napari_uqrecon.io.volume import UNKNOWN_PATIENT, Volume, hash_patient, open_volume
 from napari_uqrecon.mri.reference import read_reference, reference_reader
 
 
@@ -38,7 +38,7 @@ class Example:
 
 
 @dataclass
-class Findings:
+class Gathered:
     folder: Path
     scores: list[Score] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
@@ -57,10 +57,7 @@ class Evaluation:
 
     def claim_folder(self, paths: Sequence[Path], overwrite: bool) -> None:
         """The same evaluation may go on in its folder. Another one's report is replaced only on request."""
-        record, key = (
-            self.folder / "scores" / "evaluation",
-            _digest(self._settings, [p.resolve() for p in paths]),
-        )
+        record, key = (self.folder / "scores" / "evaluation", _digest(self._settings, [p.resolve() for p in paths]))
         if (self.folder / "report.html").exists() and not overwrite and record.read_bytes() != key.encode():
             raise UqreconError(f"{self.folder}: holds an evaluation of other files or settings; add --overwrite")
         write_text(record, key)
@@ -72,25 +69,24 @@ class Evaluation:
         if not self._wants(volume) or (stored and stored.scores):
             return False
         try:
-            reference = read_reference(volume)
-            scores = VolumeScores(scores=tuple(score_run(run, reference, self.lesions) for run in self._runs(volume)))
+            scores = VolumeScores(scores=tuple(self._scores(volume)))
         except UqreconError as error:
             VolumeScores(refusal=str(error).encode(errors="replace").decode()).write(self._path(volume))
             raise
         scores.write(self._path(volume))
         return True
 
-    def gather(self, paths: Sequence[Path]) -> Findings | None:
+    def gather(self, paths: Sequence[Path]) -> Gathered | None:
         """None while any volume is not scored."""
-        findings, volumes = Findings(self.folder), []
+        gathered, volumes = Gathered(self.folder), []
         for volume in filter(self._wants, map(open_volume, paths)):
             if (stored := self._stored(volume)) is None:
                 return None
-            findings.scores += stored.scores
-            findings.refusals += [stored.refusal] if stored.refusal else []
+            gathered.scores += stored.scores
+            gathered.refusals += [stored.refusal] if stored.refusal else []
             volumes += [volume] * len(stored.scores)
-        findings.examples = list(self._examples(findings.scores, volumes))
-        return findings
+        gathered.examples = list(self._examples(gathered.scores, volumes))
+        return gathered
 
     @cached_property
     def _settings(self) -> str:
@@ -109,10 +105,31 @@ class Evaluation:
         except UqreconError:  # missing or damaged, and so computed again
             return None
 
-    def _runs(self, volume: Volume) -> Iterator[Run]:
+    def _scores(self, volume: Volume) -> Iterator[Score]:
+        truth = None if (reference := read_reference(volume)) is None else Truth(reference)
         for acceleration in self.accelerations[: 1 if volume.sampling else None]:
-            for model, method in self.contenders:
-                yield model.start(volume, method, acceleration, self.mask, self.seed)
+            started = (model.start(volume, name, acceleration, self.mask, self.seed) for model, name in self.contenders)
+            scorers = {predictor: Scorer(truth) for predictor in started}
+            fill(scorers, range(volume.n_slices))
+            yield from (self._score(*pair) for pair in scorers.items())
+
+    def _score(self, predictor: Predictor, scorer: Scorer) -> Score:
+        volume, card = predictor.volume, predictor.card
+        patient = hash_patient(volume.path.name if volume.patient_id == UNKNOWN_PATIENT else volume.patient_id)
+        trained, calibrated = patient in card.trained_on.patients, patient in card.calibrated_on.patients
+        return Score(
+            made=predictor.provenance(),
+            patient=patient,
+            acquisition=volume.acquisition,
+            seen_in="training" if trained else "calibration" if calibrated else "",
+            n_parameters=predictor.n_parameters,
+            seconds_per_slice=predictor.seconds / volume.n_slices,
+            lesions=lesion_study(predictor) if self.lesions else [],
+            metrics=scorer.metrics(),
+            alpha=scorer.alpha,
+            curves=scorer.curves(),
+            slice_errors=scorer.slice_errors,
+        )
 
     def _examples(self, scores: Sequence[Score], volumes: Sequence[Volume]) -> Iterator[Example]:
         """A typical and the worst slice of two-stage, or else of the first method, reconstructed again."""
@@ -121,16 +138,15 @@ class Evaluation:
             (error, number, index)
             for number, score in enumerate(scores)
             if (score.made.model, score.made.method) == (model.name, method)
-            for index, error in enumerate(score.slice_errors)
-            if not np.isnan(error)
+            for index, error in score.slice_errors.items()
         )
         chosen = {"Typical": slices[(len(slices) - 1) // 2], "Worst": slices[-1]} if slices else {}
         for kind, (_, number, index) in chosen.items():
             volume, made = volumes[number], scores[number].made
             read = reference_reader(volume)
             assert read is not None
-            run = model.start(volume, method, made.nominal_acceleration, self.mask, self.seed)
-            arrays = run.predict_slice(index).maps | {"reference": read(index)}
+            predictor = model.start(volume, method, made.nominal_acceleration, self.mask, self.seed)
+            arrays = dict(predictor.maps_of(predictor.measure(index))[0]) | {"reference": read(index)}
             title = f"{kind} slice: {made.source}, slice {index}, {made.label}"
             yield Example(title, arrays, percent_maps(arrays, bright_level(arrays["reference"])))
 

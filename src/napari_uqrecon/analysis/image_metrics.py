@@ -8,23 +8,35 @@ WINDOW = 7
 LEAST_ERROR = 1e-20  # keeps a perfect reconstruction's PSNR finite
 
 
-def image_metrics(reference: Floats, image: Floats, peak: float | None = None) -> dict[str, float]:
+def image_metrics(reference: Floats, image: Floats) -> dict[str, float]:
     """NMSE, PSNR and SSIM as `fastmri.evaluate` gives them: on a central square, against the volume's peak."""
-    square = (min(reference.shape[1:]), reference.shape[2])
-    reference, image = centre_crop(reference, square), centre_crop(image, square)
-    unit = np.float32(1 / (peak or float(reference.max()) or 1.0))
-    error = signal = similarity = 0.0
-    for true, found in zip(reference, image, strict=True):
-        true, found = true * unit, found * unit
+    sums = ImageSums(peak_of(reference))
+    for pair in zip(reference, image, strict=True):
+        sums.add(*pair)
+    return sums.metrics()
+
+
+def peak_of(reference: Floats) -> float:
+    return float(_square(reference).max()) or 1.0
+
+
+class ImageSums:
+    def __init__(self, peak: float) -> None:
+        self._unit, self._sums = np.float32(1 / peak), np.zeros(4)
+
+    def add(self, reference: Floats, image: Floats) -> None:
+        """One (row, column) slice."""
+        true, found = _square(reference) * self._unit, _square(image) * self._unit
         squared_error = (true - found) ** 2
-        error += float(squared_error.mean())
-        signal += float((true**2).mean())
-        similarity += _ssim(true, found, squared_error)
-    return {
-        "nmse": error / signal if signal else float("nan"),
-        "psnr": float(-10 * np.log10(error / len(image) + LEAST_ERROR)),
-        "ssim": similarity / len(image),
-    }
+        self._sums += 1, squared_error.mean(), (true**2).mean(), _ssim(true, found, squared_error)
+
+    def metrics(self) -> dict[str, float]:
+        _, error, signal, ssim = (self._sums / self._sums[0]).tolist()
+        return {"nmse": error / (signal or np.nan), "psnr": float(-10 * np.log10(error + LEAST_ERROR)), "ssim": ssim}
+
+
+def _square(images: Floats) -> Floats:
+    return centre_crop(images, (min(images.shape[-2:]), images.shape[-1]))
 
 
 def _ssim(x: Floats, y: Floats, squared_error: Floats) -> float:

@@ -1,13 +1,16 @@
 """Plant a lesion in k-space, reconstruct again, and see how much of it survives. No reference is needed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 import numpy as np
 
 from napari_uqrecon.analysis.regions import interior_of
-from napari_uqrecon.inference.runner import Run, SliceResult
+from napari_uqrecon.inference.predictor import Predictor
 from napari_uqrecon.io.arrays import Complexes, Floats, bright_level, centre_crop
+from napari_uqrecon.io.prediction import SliceMaps
 from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.mri.fourier import coil_power, to_image, to_kspace
 
@@ -40,54 +43,63 @@ class Probe:
     error_rise: float  # mean expected error in the lesion, over what it was
 
 
-def probe(run: Run, lesion: Lesion, bright: float, before: SliceResult | None = None) -> Probe:
-    kspace_at = run.kspace_around(lesion.index)
-    before = before or run.predict_kspace(kspace_at)
-    image = before.maps["reconstruction"]
+def probe(predictor: Predictor, lesion: Lesion, bright: float) -> Probe:
+    return _probe_on(predictor, lesion.index, bright)[1](lesion)
+
+
+def _probe_on(predictor: Predictor, index: int, bright: float) -> tuple[SliceMaps, Callable[[Lesion], Probe]]:
+    """A slice's maps, and a probe that reuses them and its coil maps."""
+    kspaces, middle = predictor.kspaces(index), predictor.card.backbone.reach
+    measurement = predictor.card.backbone.measure(kspaces, predictor.sampling, predictor.volume.image_shape)
+    before, weights = predictor.maps_of(measurement)[0], _coil_weights(kspaces[middle], predictor.sampling)
+
+    def maps_with(change: Complexes) -> SliceMaps:
+        changed = kspaces[middle] + to_kspace(weights * change).astype(np.complex64)
+        return predictor.maps_of(measurement.replace([*kspaces[:middle], changed, *kspaces[middle + 1 :]]))[0]
+
+    return before, partial(_planted, predictor, bright, before, maps_with)
+
+
+def _planted(
+    predictor: Predictor, bright: float, before: SliceMaps, maps_with: Callable[[Complexes], SliceMaps], lesion: Lesion
+) -> Probe:
+    image, volume = before["reconstruction"], predictor.volume
     rows, columns = np.indices(image.shape)
     disc = np.clip(lesion.diameter / 2 + 0.5 - np.hypot(rows - lesion.row, columns - lesion.column), 0, 1)
-    wanted = np.zeros(run.volume.grid_shape, np.complex64)
-    centre_crop(wanted, run.volume.image_shape)[:] = disc * np.maximum(lesion.contrast * bright, -image.clip(0))
-    kspace = kspace_at(0)
-    changed = kspace + to_kspace(_coil_weights(kspace, run.sampling) * wanted).astype(np.complex64)
-    after = run.predict_kspace(lambda step: kspace_at(step) if step else changed)
+    wanted = np.zeros(volume.grid_shape, np.complex64)
+    centre_crop(wanted, volume.image_shape)[:] = disc * np.maximum(lesion.contrast * bright, -image.clip(0))
+    after = maps_with(wanted)
 
     # Zero padding blurs the lesion in the fully sampled image too, which is no fault of the model.
-    measured = run.sampling.measured_columns
-    acquired = run.volume.acquired.copy()
+    measured = predictor.sampling.measured_columns
+    acquired = volume.acquired.copy()
     acquired[measured[0] : measured[-1] + 1] = True
-    planted = centre_crop(to_image(to_kspace(wanted) * acquired).real, run.volume.image_shape)
-    expected, change = planted.astype(np.float64) * disc, after.maps["reconstruction"] - image
-    doubt = [float((result.maps["expected_error"] * disc).sum()) for result in (before, after)]
+    planted = centre_crop(to_image(to_kspace(wanted) * acquired).real, volume.image_shape)
+    expected, change = planted.astype(np.float64) * disc, after["reconstruction"] - image
+    doubt = [float((result["expected_error"] * disc).sum()) for result in (before, after)]
     return Probe(
         lesion,
         image,
         planted,
-        after.maps["reconstruction"],
+        after["reconstruction"],
         survival=float((change * expected).sum() / ((planted * expected).sum() or np.nan)),
         error_rise=doubt[1] / (doubt[0] or np.nan),
     )
 
 
-def lesion_study(run: Run, bright: float) -> list[dict[str, float]]:
+def lesion_study(predictor: Predictor) -> list[dict[str, float]]:
     """One lesion of each size and contrast, at seeded places deep in tissue, on a few slices."""
-    n_slices, rng, outcomes = run.volume.n_slices, np.random.default_rng(0), []
+    n_slices, bright, rng, outcomes = predictor.volume.n_slices, predictor.bright(), np.random.default_rng(0), []
     for index in np.unique(np.linspace(0, n_slices, MOST_STUDIED_SLICES + 2)[1:-1].astype(int)).tolist():
-        before = run.predict_kspace(run.kspace_around(index))
+        before, probe_here = _probe_on(predictor, index, bright)
         # From the zero-filled image, so that every method gets the same places.
-        image = before.maps["zero_filled"]
+        image = before["zero_filled"]
         places = np.argwhere(interior_of(image, bright_level(image)) & (image > 0.25 * bright))
         for diameter, contrast in product(DIAMETERS, CONTRASTS) if len(places) else ():
             row, column = places[rng.integers(len(places))]
-            found = probe(run, Lesion(index, row, column, diameter, contrast), bright, before)
-            outcomes.append(
-                {
-                    "diameter": diameter,
-                    "contrast": contrast,
-                    "survival": found.survival,
-                    "error_rise": found.error_rise,
-                }
-            )
+            found = probe_here(Lesion(index, row, column, diameter, contrast))
+            outcome = {"survival": found.survival, "error_rise": found.error_rise}
+            outcomes.append({"diameter": diameter, "contrast": contrast} | outcome)
     return outcomes
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from napari_uqrecon.io.arrays import TISSUE_SHARE_OF_BRIGHT, Flags, Floats
+from napari_uqrecon.io.arrays import Flags, Floats
+from napari_uqrecon.trust.tissue import SHARE_OF_BRIGHT
 
 RIM_SHARE = 0.2  # of the distance from the skin to the deepest point; about scalp and skull in a head
 PEAK_PERCENTILE = 98.5
@@ -28,9 +29,9 @@ class Region:
 def interior_of(image: Floats, bright: float) -> Flags:
     """The body in a (row, column) image, without its rim. Dark structures inside it count."""
     smooth = ndimage.uniform_filter(image, 3)[::2, ::2]
-    # Where noise or ghosts lift the air, the level rises with them.
-    level = max(TISSUE_SHARE_OF_BRIGHT * bright, min(1.5 * float(np.percentile(smooth, 10)), 0.25 * bright))
-    body = ndimage.binary_fill_holes(ndimage.binary_closing(np.pad(smooth > level, 2, "edge"), iterations=2))
+    # Where noise or ghosts lift the air, the least rises with them.
+    least = max(SHARE_OF_BRIGHT * bright, min(1.5 * float(np.percentile(smooth, 10)), 0.25 * bright))
+    body = ndimage.binary_fill_holes(ndimage.binary_closing(np.pad(smooth > least, 2, "edge"), iterations=2))
     depth = ndimage.distance_transform_edt(np.pad(body[2:-2, 2:-2], 1))[1:-1, 1:-1]
     interior = depth > RIM_SHARE * depth.max()
     return interior.repeat(2, 0).repeat(2, 1)[: image.shape[0], : image.shape[1]]

@@ -1,20 +1,17 @@
-"""Score one method on one volume."""
+"""Score one method on one volume, slice by slice, in memory that does not grow with the slices."""
 
-import time
 from typing import Literal
 
 import numpy as np
 from pydantic import ConfigDict, Field
 
 from napari_uqrecon.analysis.alpha import AlphaSums
-from napari_uqrecon.analysis.image_metrics import image_metrics
-from napari_uqrecon.analysis.lesions import lesion_study
-from napari_uqrecon.analysis.map_metrics import Curves, ErrorMaps
-from napari_uqrecon.inference.runner import Run
-from napari_uqrecon.io.arrays import Floats, bright_level, tissue_of
-from napari_uqrecon.io.prediction import Provenance
+from napari_uqrecon.analysis.image_metrics import ImageSums, peak_of
+from napari_uqrecon.analysis.map_metrics import Curves, MapSums, pixel_terms
+from napari_uqrecon.io.arrays import Floats
+from napari_uqrecon.io.prediction import Provenance, SliceMaps
 from napari_uqrecon.io.schema import Schema
-from napari_uqrecon.io.volume import UNKNOWN_PATIENT, hash_patient
+from napari_uqrecon.trust.tissue import Tissue
 
 
 class Score(Schema):
@@ -26,47 +23,56 @@ class Score(Schema):
     seen_in: Literal["", "training", "calibration"]
     n_parameters: int
     seconds_per_slice: float
+    lesions: list[dict[str, float]] = Field(default_factory=list)
     # The rest is empty for a scan without a reference.
     metrics: dict[str, float] = Field(default_factory=dict)
     alpha: AlphaSums | None = None
     curves: Curves | None = None
-    slice_errors: list[float] = Field(default_factory=list)  # mean in tissue, as a share of bright tissue, or NaN
-    lesions: list[dict[str, float]] = Field(default_factory=list)
+    slice_errors: dict[int, float] = Field(default_factory=dict)  # mean in tissue, as a share of bright tissue
 
 
-def score_run(run: Run, reference: Floats | None, lesions: bool = False) -> Score:
-    start = time.perf_counter()
-    prediction = run.collect()
-    seconds = time.perf_counter() - start
-    volume, card = run.volume, run.card
-    patient = hash_patient(volume.path.name if volume.patient_id == UNKNOWN_PATIENT else volume.patient_id)
-    trained, calibrated = patient in card.trained_on.patients, patient in card.calibrated_on.patients
-    score = Score(
-        made=prediction.provenance,
-        patient=patient,
-        acquisition=volume.acquisition,
-        seen_in="training" if trained else "calibration" if calibrated else "",
-        n_parameters=run.n_parameters,
-        seconds_per_slice=seconds / volume.n_slices,
-        lesions=lesion_study(run, bright_level(prediction.zero_filled)) if lesions else [],
-    )
-    if reference is None:
-        return score
-    maps, tissue = ErrorMaps(prediction.arrays, reference, bright_level(reference)), tissue_of(reference)
-    metrics = image_metrics(reference, prediction.reconstruction)
-    metrics |= _prefixed("zero_filled", image_metrics(reference, prediction.zero_filled))
-    metrics |= maps.metrics(np.ones_like(tissue)) | _prefixed("tissue", maps.metrics(tissue))
-    slice_errors = [float(e[t].mean()) if t.any() else np.nan for e, t in zip(maps.error, tissue, strict=True)]
-    alpha = AlphaSums.of(maps.error, maps.expected, maps.bright)
-    return score.model_copy(
-        update={
-            "metrics": metrics,
-            "alpha": alpha,
-            "curves": maps.curves(tissue),
-            "slice_errors": slice_errors,
+class Truth:
+    """A (slice, row, column) reference, and what all of its scorers need to know of it."""
+
+    def __init__(self, reference: Floats) -> None:
+        self.reference, self.peak, rule = reference, peak_of(reference), Tissue.of(reference)
+        self.bright, self.tissue = rule.bright, np.stack([rule.in_slice(image) for image in reference])
+
+
+class Scorer:
+    """Takes finished slices, as a `Prediction` does."""
+
+    def __init__(self, truth: Truth | None) -> None:
+        self._truth = truth
+        self.slice_errors: dict[int, float] = {}
+        self.alpha: AlphaSums | None = None
+        if truth:
+            self._images = {"reconstruction": ImageSums(truth.peak), "zero_filled": ImageSums(truth.peak)}
+            self._whole, self._tissue = MapSums(truth.tissue.size), MapSums(int(truth.tissue.sum()))
+
+    def record(self, index: int, maps: SliceMaps) -> None:
+        if (truth := self._truth) is None:
+            return
+        reference, tissue = truth.reference[index], truth.tissue[index].ravel()
+        for name, sums in self._images.items():
+            sums.add(reference, maps[name])
+        terms = pixel_terms(maps, reference, truth.bright)
+        self._whole.add(terms, index)
+        self._tissue.add({name: values[tissue] for name, values in terms.items()}, index)
+        alpha = AlphaSums.of(terms["error"], terms["expected"], truth.bright)
+        self.alpha = self.alpha + alpha if self.alpha else alpha
+        if tissue.any():
+            self.slice_errors[index] = float(terms["error"][tissue].mean())
+
+    def metrics(self) -> dict[str, float]:
+        if self._truth is None:
+            return {}
+        parts = {
+            "": self._images["reconstruction"].metrics() | self._whole.metrics(self._truth.bright),
+            "zero_filled_": self._images["zero_filled"].metrics(),
+            "tissue_": self._tissue.metrics(self._truth.bright),
         }
-    )
+        return {prefix + name: value for prefix, metrics in parts.items() for name, value in metrics.items()}
 
-
-def _prefixed(prefix: str, metrics: dict[str, float]) -> dict[str, float]:
-    return {f"{prefix}_{name}": value for name, value in metrics.items()}
+    def curves(self) -> Curves | None:
+        return self._tissue.curves() if self._truth else None

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from napari_uqrecon.analysis.alpha import cross_validated
 from napari_uqrecon.analysis.lesions import LOST_BELOW
@@ -61,13 +62,10 @@ def summarise(scores: Sequence[Score], table: pd.DataFrame) -> dict[str, Any]:
 
 def bootstrap_interval(differences: np.ndarray) -> tuple[float, float]:
     """A 95 % interval of the mean of one difference for each patient."""
-    n = len(differences)
-    if n < LEAST_PATIENTS:
+    if len(differences) < LEAST_PATIENTS:
         return np.nan, np.nan
-    rng = np.random.default_rng(0)
-    means = np.array([differences[rng.integers(n, size=n)].mean() for _ in range(N_RESAMPLES)])
-    low, high = np.quantile(means, [0.025, 0.975])
-    return float(low), float(high)
+    found = stats.bootstrap([differences], np.mean, n_resamples=N_RESAMPLES, method="percentile", rng=0)
+    return float(found.confidence_interval.low), float(found.confidence_interval.high)
 
 
 def _row(score: Score) -> dict[str, Any]:

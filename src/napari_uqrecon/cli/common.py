@@ -1,4 +1,4 @@
-"""What the commands share: options, refusals and batches."""
+"""What the commands share: options, refusals and shards."""
 
 import functools
 import os
@@ -60,19 +60,19 @@ def refusing(command: Callable[Arguments, None]) -> Callable[Arguments, None]:
 
     @functools.wraps(command)
     def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
-        batch = Batch()
-        with batch.attempt():
+        refusals = Refusals()
+        with refusals.attempt():
             command(*args, **kwargs)
-        batch.exit_if_refused()
+        refusals.exit_if_refused()
 
     return guarded
 
 
-class Batch:
+class Refusals:
     """Lets the good files finish, and remembers the others."""
 
     def __init__(self) -> None:
-        self.refusals: list[str] = []
+        self.messages: list[str] = []
 
     @contextmanager
     def attempt(self, subject: object = None) -> Iterator[None]:
@@ -88,11 +88,11 @@ class Batch:
             self._refuse(f"{subject or 'the job'}: does not fit in memory")
 
     def exit_if_refused(self) -> None:
-        if self.refusals:
+        if self.messages:
             raise typer.Exit(1)
 
     def _refuse(self, message: str) -> None:
-        self.refusals.append(message)
+        self.messages.append(message)
         say(f"error: {message}", error=True)
 
 

@@ -6,15 +6,15 @@ from typing import Annotated, Any
 
 import typer
 
-from napari_uqrecon.cli.common import Batch, Scans, say
+from napari_uqrecon.cli.common import Refusals, Scans, say
 from napari_uqrecon.io.discovery import find_files
 
 
 def info(files: Scans, as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list.")] = False) -> None:
     """Describe scans and results."""
-    batch, described = Batch(), []
+    refusals, described = Refusals(), []
     for path in find_files(files):
-        with batch.attempt(path):
+        with refusals.attempt(path):
             described.append({"file": str(path)} | _describe(path))
     if as_json:
         say(json.dumps(described, indent=1))
@@ -23,26 +23,24 @@ def info(files: Scans, as_json: Annotated[bool, typer.Option("--json", help="Pri
         for name, value in facts.items():
             if value not in (None, "", ()):
                 say(f"  {name.replace('_', ' '):<22}{_in_words(value)}")
-    batch.exit_if_refused()
+    refusals.exit_if_refused()
 
 
-def models(
-    folders: Annotated[list[Path] | None, typer.Argument(help="Model folders to list too.")] = None,
-) -> None:
+def models(folders: Annotated[list[Path] | None, typer.Argument(help="Model folders to list too.")] = None) -> None:
     """List the shipped models and those in the current folder, with their methods."""
     from napari_uqrecon.inference.card import CARD_NAME, read_card, shipped_models
 
-    batch = Batch()
+    refusals = Refusals()
     own = folders or sorted(path.parent for path in Path().glob(f"*/{CARD_NAME}"))
     for name, folder in (shipped_models() | {f"./{f}" if not f.is_absolute() else str(f): f for f in own}).items():
-        with batch.attempt(folder):
+        with refusals.attempt(folder):
             card = read_card(folder)
             cohort = card.calibrated_on
             kind = "simulated" if cohort.is_simulated else "measured"
             say(f"{name}: {card.backbone.name} backbone, calibrated on {kind} scans of {len(cohort.patients)} patients")
             for method, entry in card.methods.items():
                 say(f"  {method:<18}{entry.summary}{' (default)' if method == card.default_method else ''}")
-    batch.exit_if_refused()
+    refusals.exit_if_refused()
 
 
 def _describe(path: Path) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from napari_uqrecon.cli import common
-from napari_uqrecon.cli.common import Batch, say
+from napari_uqrecon.cli.common import Refusals, say
 from napari_uqrecon.io.discovery import find_files
 from napari_uqrecon.io.errors import UqreconError
 
@@ -33,9 +33,9 @@ def evaluate(
     from napari_uqrecon.inference.loading import require_torch
     from napari_uqrecon.io.atomic import refuse_existing
 
-    paths, batch = find_files(files), Batch()
+    paths, refusals = find_files(files), Refusals()
     accelerations = list(dict.fromkeys(acceleration or [4.0]))
-    readable = _readable(paths, mask, accelerations, batch)
+    readable = _readable(paths, mask, accelerations, refusals)
     if not (output / "scores").exists():
         for name in ("metrics.csv", "summary.json", "report.html"):
             refuse_existing(output / name, overwrite)
@@ -47,18 +47,18 @@ def evaluate(
     evaluation = Evaluation(contenders, output, accelerations, mask, seed, acquisition or (), lesions)
     evaluation.claim_folder(paths, overwrite)
     for path in common.own_share(readable, shard):
-        with batch.attempt(path):
+        with refusals.attempt(path):
             if evaluation.score(path):
                 say(f"{path}: scored")
     gathered = evaluation.gather(readable)
     if gathered is None:
         say("The other shards are not done. The last one to finish writes the report.")
     elif gathered.scores:
-        _print(write_evaluation(gathered, list(dict.fromkeys(batch.refusals + gathered.refusals))))
+        _print(write_evaluation(gathered, list(dict.fromkeys(refusals.messages + gathered.refusals))))
         say(f"Wrote {output / 'report.html'}")
-    elif not batch.refusals:
+    elif not refusals.messages:
         raise UqreconError(f"no file has the acquisition {' or '.join(acquisition or ())}")
-    batch.exit_if_refused()
+    refusals.exit_if_refused()
 
 
 def calibrate(
@@ -78,25 +78,25 @@ def calibrate(
     from napari_uqrecon.inference.loading import load_model
     from napari_uqrecon.io.volume import open_volume
 
-    batch, volumes = Batch(), []
-    paths = _readable(find_files(files), mask, acceleration or [], batch)
+    refusals, volumes = Refusals(), []
+    paths = _readable(find_files(files), mask, acceleration or [], refusals)
     loaded = load_model(find_model(model, method[0] if method else None), device, precision)
-    from napari_uqrecon.inference import local_calibration
+    from napari_uqrecon.inference import calibrated_copy
 
     for path in paths:
-        with batch.attempt(path):
-            volumes.append(local_calibration.check_usable(loaded, open_volume(path)))
+        with refusals.attempt(path):
+            volumes.append(calibrated_copy.check_usable(loaded, open_volume(path)))
     if volumes:
-        accelerations = acceleration or local_calibration.DEFAULT_ACCELERATIONS
-        for volume in local_calibration.calibrate(
+        accelerations = acceleration or calibrated_copy.DEFAULT_ACCELERATIONS
+        for volume in calibrated_copy.calibrate(
             loaded, volumes, output, method or (), accelerations, mask, seed, overwrite
         ):
             say(f"{volume.path}: done")
-        say(f"Wrote {output}. {local_calibration.promise(output)}")
-    batch.exit_if_refused()
+        say(f"Wrote {output}. {calibrated_copy.promise(output)}")
+    refusals.exit_if_refused()
 
 
-def _readable(paths: list[Path], mask: str | None, accelerations: list[float], batch: Batch) -> list[Path]:
+def _readable(paths: list[Path], mask: str | None, accelerations: list[float], refusals: Refusals) -> list[Path]:
     """Bad files and settings are refused first, without waiting for torch."""
     from napari_uqrecon.io.volume import open_volume
     from napari_uqrecon.mri.masks import check_mask_settings
@@ -105,11 +105,11 @@ def _readable(paths: list[Path], mask: str | None, accelerations: list[float], b
         check_mask_settings(mask, acceleration)
     readable = []
     for path in paths:
-        with batch.attempt(path):
+        with refusals.attempt(path):
             open_volume(path)
             readable.append(path)
     if not readable:
-        batch.exit_if_refused()
+        refusals.exit_if_refused()
     return readable
 
 
@@ -144,7 +144,4 @@ def _print(summary: dict[str, Any]) -> None:
     for name in summary["without_reference"]:
         say(f"warning: {name}: has no reference, so it is not scored", error=True)
     for seen in summary["seen_by_model"]:
-        say(
-            f"warning: {seen['volume']}: its patient was in the {seen['seen_in']} set of {seen['model']}",
-            error=True,
-        )
+        say(f"warning: {seen['volume']}: its patient was in the {seen['seen_in']} set of {seen['model']}", error=True)

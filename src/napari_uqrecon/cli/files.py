@@ -17,7 +17,7 @@ def export(
     overwrite: common.Overwrite = False,
 ) -> None:
     """Export a result as an HTML report, NIfTI files or DICOM series."""
-    from napari_uqrecon.analysis.percent import DEFAULT_THRESHOLD
+    from napari_uqrecon.export.overlay import DEFAULT_THRESHOLD
     from napari_uqrecon.export.results import export_result
     from napari_uqrecon.io.prediction import load_prediction
     from napari_uqrecon.io.review import load_review
@@ -31,8 +31,7 @@ def convert(
     source: Annotated[Path, typer.Argument(metavar="FILE", help="An ISMRMRD file, or a BART .cfl.")],
     output: common.Output,
     select: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COUNTER=N", help="ISMRMRD's repetition, contrast, phase or set."),
+        list[str] | None, typer.Option(metavar="COUNTER=N", help="ISMRMRD's repetition, contrast, phase or set.")
     ] = None,
     overwrite: common.Overwrite = False,
 ) -> None:

@@ -12,8 +12,8 @@ from pydicom import Dataset
 from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
 from pydicom.valuerep import format_number_as_ds
 
-from napari_uqrecon.analysis.percent import NOT_SAFE, TOP_OVER_THRESHOLD, display_level
-from napari_uqrecon.export.overlay import WHITE_OVER_BRIGHT, overlaid
+from napari_uqrecon.export.overlay import NOT_SAFE, TOP_OVER_THRESHOLD, WHITE_OVER_BRIGHT, overlaid
+from napari_uqrecon.io.arrays import display_bright
 from napari_uqrecon.io.atomic import refuse_existing, replacing
 from napari_uqrecon.io.prediction import Prediction
 
@@ -28,7 +28,7 @@ def write_dicom(prediction: Prediction, folder: Path, threshold: float, overwrit
     for path in earlier:
         refuse_existing(path, overwrite)
     images = prediction.reconstruction[:, ::-1]
-    level = display_level(prediction.zero_filled.__getitem__, len(images))
+    bright = display_bright(prediction.zero_filled.__getitem__, len(images))
     lowest = min(float(images.min()), 0.0)
     slope = (float(images.max()) - lowest) / MOST_STORED or 1.0
     study, written = _study(prediction), set()
@@ -36,28 +36,20 @@ def write_dicom(prediction: Prediction, folder: Path, threshold: float, overwrit
         series_uid = generate_uid(None)
         for index, image in enumerate(images):
             dataset = deepcopy(study)
-            dataset.SeriesInstanceUID, dataset.SeriesNumber, dataset.InstanceNumber = (
-                series_uid,
-                number,
-                index + 1,
-            )
+            dataset.SeriesInstanceUID, dataset.SeriesNumber, dataset.InstanceNumber = (series_uid, number, index + 1)
             dataset.SOPInstanceUID = generate_uid(None)
             caution = "FIT CHECK FAILED " if prediction.warnings else ""
             dataset.SeriesDescription = f"RESEARCH ONLY {caution}uqrecon {series}"
             if series == "image":
                 stored = np.round((image.astype(np.float64) - lowest) / slope).astype(np.uint16)
                 dataset.set_pixel_data(stored, "MONOCHROME2", 16, generate_instance_uid=False)
-                dataset.RescaleSlope, dataset.RescaleIntercept, dataset.RescaleType = (
-                    _ds(slope),
-                    _ds(lowest),
-                    "US",
-                )
-                dataset.WindowCenter = _ds(WHITE_OVER_BRIGHT * level / 2)
-                dataset.WindowWidth, dataset.VOILUTFunction = _ds(WHITE_OVER_BRIGHT * level), "LINEAR_EXACT"
+                dataset.RescaleSlope, dataset.RescaleIntercept, dataset.RescaleType = (_ds(slope), _ds(lowest), "US")
+                dataset.WindowCenter = _ds(WHITE_OVER_BRIGHT * bright / 2)
+                dataset.WindowWidth, dataset.VOILUTFunction = _ds(WHITE_OVER_BRIGHT * bright), "LINEAR_EXACT"
             else:
-                percent = prediction.expected_error[index, ::-1] * (100 / level)
+                percent = prediction.expected_error[index, ::-1] * (100 / bright)
                 dataset.set_pixel_data(
-                    overlaid(image, percent, level, threshold), "RGB", 8, generate_instance_uid=False
+                    overlaid(image, percent, bright, threshold), "RGB", 8, generate_instance_uid=False
                 )
                 dataset.DerivationDescription = (
                     f"Expected error, from red at {threshold:g} % to yellow at {TOP_OVER_THRESHOLD * threshold:g} % "

@@ -7,7 +7,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from napari_uqrecon.analysis.evaluation import Findings
+from napari_uqrecon.analysis.evaluation import Gathered
 from napari_uqrecon.analysis.summary import score_table, summarise
 from napari_uqrecon.export.figures import decomposition_figure, draw_curves
 from napari_uqrecon.export.pages import write_page
@@ -17,10 +17,10 @@ from napari_uqrecon.io.tables import write_csv
 N_WORST = 10
 
 
-def write_evaluation(findings: Findings, refused: Sequence[str]) -> dict[str, Any]:
+def write_evaluation(gathered: Gathered, refused: Sequence[str]) -> dict[str, Any]:
     """Returns the summary."""
-    table, folder = score_table(findings.scores), findings.folder
-    summary = _without_nan(summarise(findings.scores, table) | {"refused": list(refused)})
+    table, folder = score_table(gathered.scores), gathered.folder
+    summary = _without_nan(summarise(gathered.scores, table) | {"refused": list(refused)})
     write_csv(folder / "metrics.csv", list(table.columns), table.itertuples(index=False))
     write_text(folder / "summary.json", json.dumps(summary, indent=1, allow_nan=False))
     orders = {"The worst reconstructions": "psnr", "The most overconfident maps": "tissue_coverage"}
@@ -29,7 +29,7 @@ def write_evaluation(findings: Findings, refused: Sequence[str]) -> dict[str, An
         "evaluation.html",
         summary=summary,
         plots=[_plot(group) for group in summary["groups"]],
-        examples=[(one.title, decomposition_figure(one.images, one.maps)) for one in findings.examples],
+        examples=[(one.title, decomposition_figure(one.images, one.maps)) for one in gathered.examples],
         worst={
             title: table.dropna(subset=key).sort_values(key).drop_duplicates("volume")[:N_WORST].to_dict("records")
             for title, key in orders.items()

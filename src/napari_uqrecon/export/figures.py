@@ -11,11 +11,11 @@ from matplotlib.figure import Figure
 from scipy import ndimage
 
 from napari_uqrecon.analysis.map_metrics import BLUR_SIGMA, REMOVED_SHARES
-from napari_uqrecon.analysis.percent import TITLES, TOP_OVER_THRESHOLD, UNIT
-from napari_uqrecon.export.overlay import WHITE_OVER_BRIGHT, overlaid, overlay_colours
+from napari_uqrecon.export.overlay import TOP_OVER_THRESHOLD, WHITE_OVER_BRIGHT, overlaid, overlay_colours
 from napari_uqrecon.io.arrays import Floats, bright_level
 from napari_uqrecon.io.atomic import write_bytes
 from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.map_kinds import KINDS, MapKind
 
 FORMATS = ("png", "pdf", "svg")
 
@@ -42,7 +42,7 @@ def draw_curves(figure: Figure, curves: Mapping[str, Mapping[str, Sequence[float
 
 def decomposition_figure(images: Mapping[str, Floats], maps: Mapping[str, Floats]) -> Figure:
     """Hu's Figure 3 for one slice, with every map on one scale."""
-    shown = {TITLES[name]: maps[name] for name in ("total", "parameter", "bias_noise") if name in maps}
+    shown = {KINDS[name].title: maps[name] for name in maps if KINDS[name].is_source and name != "true_error"}
     smoothed = np.sqrt(ndimage.gaussian_filter(maps["true_error"] ** 2, BLUR_SIGMA))
     shown = {"True error, smoothed": smoothed} | shown
     figure = Figure(figsize=(2.5 * (len(shown) + 2) + 1, 3.2), layout="constrained")
@@ -56,15 +56,15 @@ def decomposition_figure(images: Mapping[str, Floats], maps: Mapping[str, Floats
         panel.set_title(title, fontsize=9)
     for panel in axes:
         panel.set_axis_off()
-    figure.colorbar(drawn, ax=axes, label=UNIT, shrink=0.8)
+    figure.colorbar(drawn, ax=axes, label=KINDS["true_error"].unit, shrink=0.8)
     return figure
 
 
 def overlay_figure(
     cells: Sequence[tuple[str, Floats, Floats | None]],
-    level: float,
+    bright: float,
     threshold: float,
-    legend: str,
+    kind: MapKind,
     aspect: float = 1.0,
     ring: tuple[float, float, float] | None = None,
 ) -> Figure:
@@ -72,8 +72,8 @@ def overlay_figure(
     figure = Figure(figsize=(3.6 * len(cells) + 1, 4.2), layout="constrained")
     axes = figure.subplots(1, len(cells), squeeze=False)[0]
     for panel, (title, image, percent) in zip(axes, cells, strict=True):
-        picture = image if percent is None else overlaid(image, percent, level, threshold)
-        panel.imshow(picture, cmap="gray", vmin=0, vmax=WHITE_OVER_BRIGHT * level, origin="lower", aspect=aspect)
+        picture = image if percent is None else overlaid(image, percent, bright, threshold)
+        panel.imshow(picture, cmap="gray", vmin=0, vmax=WHITE_OVER_BRIGHT * bright, origin="lower", aspect=aspect)
         panel.set_title(_plain(title), fontsize=9)
         panel.set_axis_off()
         if ring:
@@ -82,7 +82,7 @@ def overlay_figure(
             panel.plot(*outline, color="#57b5e8", linewidth=1, scalex=False, scaley=False)
     colours = ListedColormap(overlay_colours()[:, :3])
     scale = ScalarMappable(Normalize(threshold, TOP_OVER_THRESHOLD * threshold), colours)
-    figure.colorbar(scale, ax=axes, label=f"{legend} ({UNIT})", extend="max", shrink=0.8)
+    figure.colorbar(scale, ax=axes, label=f"{kind.title} ({kind.unit})", extend="max", shrink=0.8)
     return figure
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import h5py
 
-from napari_uqrecon.analysis.percent import DEFAULT_THRESHOLD
+from napari_uqrecon.export.overlay import DEFAULT_THRESHOLD
 from napari_uqrecon.io.atomic import refuse_existing
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.prediction import Prediction

@@ -1,1 +1,1 @@
-"""Model folders, devices and the slice-by-slice runner."""
+"""Model folders, devices and the predictor."""

@@ -7,11 +7,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from napari_uqrecon.calibration.fit_check import FitRanges
-from napari_uqrecon.calibration.scales import Calibration
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.schema import Schema, StoredSchema
 from napari_uqrecon.networks.architectures import Backbone, NetworkSpec
+from napari_uqrecon.trust.fit_check import FitRanges
+from napari_uqrecon.trust.scales import Calibration
 
 CARD_NAME = "model.json"
 PRETRAINED = Path(__file__).parents[1] / "pretrained"

@@ -5,11 +5,10 @@ from pathlib import Path
 
 from torch import nn
 
-from napari_uqrecon.calibration.scales import DEFAULT_LEVEL
 from napari_uqrecon.inference.card import read_card, shipped_models, weights_path
 from napari_uqrecon.inference.devices import choose_device, fast_dtype
 from napari_uqrecon.inference.engine import Engine
-from napari_uqrecon.inference.runner import Run
+from napari_uqrecon.inference.predictor import Predictor
 from napari_uqrecon.inference.weights import load_network
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.prediction import Prediction, Provenance
@@ -17,6 +16,7 @@ from napari_uqrecon.io.volume import Volume, open_volume
 from napari_uqrecon.methods import all_methods
 from napari_uqrecon.methods.base import Networks
 from napari_uqrecon.mri.masks import sampling_for
+from napari_uqrecon.trust.scales import DEFAULT_LEVEL
 
 PRECISIONS = ("auto", "float32")
 UNKNOWN_COHORT = "The model was calibrated on images whose patients it may have been trained on."
@@ -37,6 +37,10 @@ class Model:
         return self.folder.name
 
     @property
+    def may_reduce(self) -> bool:
+        return self.precision == "auto" and fast_dtype(self.device) is not None
+
+    @property
     def methods(self) -> list[str]:
         return list(self.card.methods)
 
@@ -49,8 +53,8 @@ class Model:
             raise UqreconError(f"{self.name}: the method {method!r} needs a newer napari-uqrecon")
         if not 0 <= seed < 2**63:
             raise UqreconError(f"the seed must be from 0 to 2^63 - 1, not {seed}")
-        networks = {name: self._network(name) for name in self.card.methods[method].networks}
-        return Engine(all_methods()[method], Networks(networks, self.card.dropout_samples, seed), self.device)
+        by_name = {name: self._network(name) for name in self.card.methods[method].networks}
+        return Engine(all_methods()[method], Networks(by_name, self.card.dropout_samples, seed), self.device, self)
 
     def start(
         self,
@@ -60,15 +64,15 @@ class Model:
         mask: str | None = None,
         seed: int = 0,
         level: float = DEFAULT_LEVEL,
-    ) -> Run:
-        """A run that computes slices on request. The arguments are those of `predict`."""
+    ) -> Predictor:
+        """Computes slices on request. The arguments are those of `predict`."""
         method = method or self.card.default_method
         engine, sampling = self.engine(method, seed), sampling_for(volume, acceleration, mask)
         entry = self.card.methods[method]
         least_side = max(self.card.networks[name].spec.architecture.least_side for name in entry.networks)
         if min(volume.image_shape) < least_side:
             raise UqreconError(f"{volume.path}: {self.name} needs images of at least {least_side} pixels a side")
-        dtype = fast_dtype(self.device) if self.precision == "auto" and entry.reduced_precision else None
+        dtype = fast_dtype(self.device) if self.may_reduce and entry.reduced_precision else None
         provenance = Provenance(
             method=method,
             model=self.name,
@@ -86,7 +90,7 @@ class Model:
             spacing_mm=volume.spacing_mm,
             warnings=volume.warnings + (() if self.card.calibrated_on.patients else (UNKNOWN_COHORT,)),
         )
-        return Run(volume, sampling, self.card, engine, provenance)
+        return Predictor(volume, sampling, self.card, engine, provenance)
 
     def predict(
         self,

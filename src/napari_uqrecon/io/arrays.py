@@ -1,6 +1,7 @@
 """Array types, and the image conventions that every package shares."""
 
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,13 +9,12 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating]
 Complexes = NDArray[np.complexfloating]
 Flags = NDArray[np.bool_]
-Scalar = TypeVar("Scalar", bound=np.generic)
+Array = TypeVar("Array", bound=Any)  # numpy's or torch's
 
 BRIGHT_PERCENTILE = 99.5
-TISSUE_SHARE_OF_BRIGHT = 0.1
 
 
-def centre_crop(array: NDArray[Scalar], shape: tuple[int, int]) -> NDArray[Scalar]:
+def centre_crop(array: Array, shape: Sequence[int]) -> Array:
     """fastMRI's crop of the last two axes."""
     top, left = (array.shape[-2] - shape[0]) // 2, (array.shape[-1] - shape[1]) // 2
     return array[..., top : top + shape[0], left : left + shape[1]]
@@ -25,5 +25,9 @@ def bright_level(image: Floats) -> float:
     return float(np.percentile(image, BRIGHT_PERCENTILE)) or float(image.max()) or 1.0
 
 
-def tissue_of(reference: Floats) -> Flags:
-    return reference > TISSUE_SHARE_OF_BRIGHT * bright_level(reference)
+def display_bright(zero_filled_at: Callable[[int], Floats], n_slices: int) -> float:
+    """Bright tissue, from three zero-filled slices, so that it is known early and the same for every method."""
+    sampled = np.stack([zero_filled_at(index) for index in {n_slices * n // 4 for n in (1, 2, 3)}])
+    if not sampled.any():
+        sampled = next((image for image in map(zero_filled_at, range(n_slices)) if image.any()), sampled)
+    return bright_level(sampled)

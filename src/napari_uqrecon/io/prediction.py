@@ -2,9 +2,11 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -14,16 +16,13 @@ from napari_uqrecon.io import hdf5
 from napari_uqrecon.io.arrays import Flags, Floats
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.kspace_layout import MOST_VOXELS
+from napari_uqrecon.io.map_kinds import KINDS, datasets
 from napari_uqrecon.io.sampling import AS_ACQUIRED
 from napari_uqrecon.io.schema import Schema, check_format_version
 
 FORMAT_VERSION = 1
-IMAGES = ("reconstruction", "zero_filled", "reference")
-MAPS = ("expected_error", "total_variance", "parameter_variance", "bias_noise_variance", "lower", "upper")
-OPTIONAL = ("reference", "parameter_variance", "bias_noise_variance")
-DATASETS = {name: name for name in IMAGES} | {name: f"uncertainty/{name}" for name in MAPS}
 
-SliceMaps = Mapping[str, Floats]  # (row, column) arrays, by their names in `Prediction`
+SliceMaps = Mapping[str, Floats]  # (row, column) arrays, by their names in the table of kinds
 
 
 class Provenance(Schema):
@@ -62,52 +61,65 @@ class Provenance(Schema):
         return f"{self.method_label}, {self.sampling_label}"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Prediction:
-    """Arrays are float32 (slice, row, column), in the source's units and stored orientation."""
+    """Each kind of map is an attribute: float32 (slice, row, column) in the source's units and stored orientation,
+    or None if the method lacks it."""
 
     provenance: Provenance
     mask: Flags
-    reconstruction: Floats
-    zero_filled: Floats
-    expected_error: Floats
-    total_variance: Floats
-    lower: Floats
-    upper: Floats
-    parameter_variance: Floats | None = None
-    bias_noise_variance: Floats | None = None
-    reference: Floats | None = None
+    done: Flags  # (slice,); the others are NaN
+    arrays: dict[str, Floats] = field(default_factory=dict)
+    file: h5py.File | None = None  # which holds the arrays, while a result is written
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in datasets():
+            raise AttributeError(f"a Prediction has no attribute {name!r}")
+        return self.arrays.get(name)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *datasets()]
+
+    def __repr__(self) -> str:
+        made = self.provenance
+        return f"<Prediction of {made.source} by {made.model}/{made.method}, {np.shape(self.reconstruction)}>"
 
     @property
     def warnings(self) -> list[str]:
         return list(self.provenance.warnings)
 
-    @property
-    def arrays(self) -> dict[str, Floats]:
-        return {name: array for name in DATASETS if (array := getattr(self, name)) is not None}
+    def at(self, index: int) -> SliceMaps:
+        return {name: array[index] for name, array in self.arrays.items()}
+
+    def record(self, index: int, maps: SliceMaps) -> None:
+        """A window may read at any moment, so it is only ever handed whole dicts."""
+        arrays = self.arrays or {name: self._blank(name, maps[name].shape) for name in datasets() if name in maps}
+        for name, array in arrays.items():
+            array[index] = maps[name]
+        self.arrays, self.done[index] = arrays, True
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a result file. It may replace an earlier result, and never any other file."""
-        n_slices = len(self.reconstruction)
-        slices = ({name: array[index] for name, array in self.arrays.items()} for index in range(n_slices))
-        write_result(Path(path).expanduser(), slices, n_slices, self.mask, lambda: self.provenance)
+        if not self.done.all():
+            raise UqreconError(f"{self.provenance.source}: some slices are not computed; run it to the end first")
+        with writing_result(Path(path).expanduser(), self) as stored:
+            for index in range(len(self.done)):
+                stored.record(index, self.at(index))
 
-    def __repr__(self) -> str:
-        made = self.provenance
-        return f"<Prediction of {made.source} by {made.model}/{made.method}, {self.reconstruction.shape}>"
+    def _blank(self, name: str, shape: tuple[int, ...]) -> Floats:
+        if self.file:
+            return self.file.create_dataset(datasets()[name], (len(self.done), *shape), np.float32)
+        return np.full((len(self.done), *shape), np.nan, np.float32)
 
 
-def write_result(
-    path: Path, slices: Iterable[SliceMaps], n_slices: int, mask: Flags, provenance: Callable[[], Provenance]
-) -> None:
-    """Write slices as they come. `provenance` is asked for last, when the fit check has seen them all."""
+@contextmanager
+def writing_result(path: Path, like: Prediction) -> Iterator[Prediction]:
+    """Yields a blank prediction that records into the file. Its provenance is written last."""
     refuse_foreign_file(path)
     with hdf5.writing(path) as file:
-        for index, maps in enumerate(slices):
-            for name, values in maps.items():
-                file.require_dataset(DATASETS[name], (n_slices, *values.shape), np.float32)[index] = values
-        file["mask"] = mask
-        attributes = provenance().model_dump(exclude_none=True)
+        yield (stored := Prediction(like.provenance, like.mask, np.zeros_like(like.done), file=file))
+        file["mask"] = stored.mask
+        attributes = stored.provenance.model_dump(exclude_none=True)
         attributes["warnings"] = json.dumps(attributes["warnings"])
         file.attrs.update(format_version=FORMAT_VERSION, **attributes)
 
@@ -129,20 +141,21 @@ def read_provenance(path: Path) -> Provenance:
 def load_prediction(path: str | os.PathLike[str]) -> Prediction:
     with hdf5.reading(Path(path).expanduser()) as file:
         provenance = _provenance_in(file)
-        stored = {name: hdf5.own_dataset(file, place) for name, place in (DATASETS | {"mask": "mask"}).items()}
-        if missing := [name for name, dataset in stored.items() if dataset is None and name not in OPTIONAL]:
+        stored = {name: hdf5.own_dataset(file, place) for name, place in (datasets() | {"mask": "mask"}).items()}
+        required = ["mask", *(name for name, kind in KINDS.items() if kind.is_required)]
+        if missing := [name for name in required if stored[name] is None]:
             raise UqreconError(f"the result lacks {missing[0]!r}")
-        datasets = {name: dataset for name, dataset in stored.items() if dataset is not None}
-        mask = hdf5.read_small(datasets.pop("mask")).astype(bool)
-        shape = datasets["reconstruction"].shape
+        held = {name: dataset for name, dataset in stored.items() if dataset is not None}
+        mask = hdf5.read_small(held.pop("mask")).astype(bool)
+        shape = held["reconstruction"].shape
         arrays = {}
-        for name, dataset in datasets.items():
+        for name, dataset in held.items():
             if dataset.shape != shape or len(shape) != 3 or not 0 < dataset.size <= MOST_VOXELS:
                 raise UqreconError(f"the result is damaged: {name!r} has shape {dataset.shape}")
             arrays[name] = dataset.astype(np.float32)[()]
             if not np.isfinite(arrays[name]).all():
                 raise UqreconError(f"the result is damaged: {name!r} holds non-finite values")
-    return Prediction(provenance, mask, **arrays)
+    return Prediction(provenance, mask, np.ones(shape[0], bool), arrays)
 
 
 def _provenance_in(file: h5py.File) -> Provenance:

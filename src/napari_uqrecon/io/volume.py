@@ -53,6 +53,9 @@ class Volume:
     def has_reference(self) -> bool:
         return self.sampling is None or self.target_name is not None
 
+    def is_same_file(self, other: "Volume") -> bool:
+        return (self.path, self.fingerprint) == (other.path, other.fingerprint)
+
     def read_kspace(self, index: int) -> Complexes:
         """(coil, row, column) complex64."""
         with hdf5.reading(self.path) as file:

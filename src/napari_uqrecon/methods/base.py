@@ -1,25 +1,28 @@
 """What every method is given, what it returns, and the formulas that several share."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
+from napari_uqrecon.methods.shared import SharedWork, Value
+from napari_uqrecon.mri.batched import Batched
+from napari_uqrecon.mri.measurement import Measurement
 from napari_uqrecon.networks.error_network import ErrorNetwork
-from napari_uqrecon.networks.inputs import Inputs
 from napari_uqrecon.networks.layers import sampling_dropout
+from napari_uqrecon.networks.reconstruction import Reconstruction, reconstruct
 
 LEAST_LOG_VARIANCE = -14.0  # in normalised units; keeps the likelihood finite where a slice is empty
 MOST_LOG_VARIANCE = 8.0
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """Uncalibrated maps, each (item, 1, ...) in normalised units."""
+@dataclass(frozen=True, eq=False)
+class Estimate(Batched):
+    """A reconstruction with uncalibrated maps, each (item, 1, ...) in normalised units."""
 
-    mean: Tensor
+    reconstruction: Reconstruction
     variance: Tensor
     parameter_variance: Tensor | None = None
     # "beside": the parameter variance is measured apart from `variance`, and keeps its own scale.
@@ -27,7 +30,6 @@ class Estimate:
     parameter_role: Literal["beside", "within", "only"] = "beside"
     half_widths: tuple[Tensor, Tensor] | None = None  # below and above the mean, if they differ
     samples: Sequence[Tensor] = ()  # each member's or dropout sample's image
-    evidence: Tensor | None = None  # (item, map, ...) the backbone's clues
     # From the fit check's network: (item,) log odds of motion, and the squared error to expect with it.
     motion: tuple[Tensor, Tensor] | None = None
 
@@ -36,15 +38,9 @@ class Estimate:
         """Of a batch of one."""
         return None if self.motion is None else self.motion[0].item()
 
-    def item(self, index: int) -> "Estimate":
-        """One item of the batch, as a batch of one."""
-
-        def pick(value: Any) -> Any:
-            if isinstance(value, tuple | list):
-                return tuple(map(pick, value))
-            return value[index : index + 1] if isinstance(value, Tensor) else value
-
-        return Estimate(*map(pick, vars(self).values()))
+    @property
+    def mean(self) -> Tensor:
+        return self.reconstruction.image
 
 
 @dataclass(frozen=True)
@@ -54,6 +50,8 @@ class Networks:
     by_name: Mapping[str, nn.Module]
     n_samples: int = 20
     seed: int = 0
+    shared: SharedWork | None = None
+    scope: Hashable = None  # the model, precision and measurement that `shared` may be asked about
 
     def __getitem__(self, name: str) -> nn.Module:
         return self.by_name[name]
@@ -62,23 +60,26 @@ class Networks:
         names = (f"{group}-{index}" for index in range(len(self.by_name)))
         return [self.by_name[name] for name in names if name in self.by_name]
 
-    def dropout_samples(self, name: str, inputs: Inputs) -> list[Tensor]:
+    def dropout_samples(self, name: str, measurement: Measurement) -> list[Reconstruction]:
         with sampling_dropout(self.seed):
-            return [inputs.through(self[name]) for _ in range(self.n_samples)]
+            return [reconstruct(self[name], measurement) for _ in range(self.n_samples)]
+
+    def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """What another method of this model may have computed for the same measurement."""
+        return self.shared.once((self.scope, key), compute) if self.shared else compute()
 
 
 @dataclass(frozen=True)
 class Method:
     name: str
     summary: str
-    estimate: Callable[[Networks, Inputs], Estimate]
+    estimate: Callable[[Networks, Measurement], Estimate]
 
 
-def mean_and_variance(values: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    """Over the list, with divisor K."""
-    stacked = torch.stack(list(values))
-    mean = stacked.mean(dim=0)
-    return mean, stacked.sub_(mean).square_().mean(dim=0)
+def spread_of(members: Sequence[Reconstruction]) -> Estimate:
+    """Their mean, and their variance with divisor K."""
+    mean, images = Reconstruction.mean(members), [member.image for member in members]
+    return Estimate(mean, torch.stack(images).sub_(mean.image).square_().mean(dim=0), samples=images)
 
 
 def bounded(log_variance: Tensor) -> Tensor:
@@ -87,24 +88,22 @@ def bounded(log_variance: Tensor) -> Tensor:
     return floored.clamp(max=MOST_LOG_VARIANCE)
 
 
-def single_image(network: nn.Module, inputs: Inputs) -> Estimate:
-    """One reconstructor's image and evidence, with no spread."""
-    output = inputs.through(network)
-    return Estimate(output[:, :1], torch.zeros_like(output[:, :1]), evidence=output[:, 1:])
+def single_image(network: nn.Module, measurement: Measurement) -> Estimate:
+    """One reconstructor's, with no spread."""
+    reconstruction = reconstruct(network, measurement)
+    return Estimate(reconstruction, torch.zeros_like(reconstruction.image))
 
 
-def gaussian_mixture(outputs: Sequence[Tensor]) -> Estimate:
-    """Moments of equally weighted Gaussians, each given as a mean channel and a log-variance channel."""
-    means = [output[:, :1] for output in outputs]
-    mean, between = mean_and_variance(means)
-    within = torch.stack([bounded(output[:, 1:2]).exp() for output in outputs]).mean(dim=0)
-    evidence = torch.stack([output[:, 2:] for output in outputs]).mean(dim=0)
-    parameter = between if len(outputs) > 1 else None
-    return Estimate(mean, between + within, parameter, "within", samples=means, evidence=evidence)
+def gaussian_mixture(members: Sequence[Reconstruction]) -> Estimate:
+    """Moments of equally weighted Gaussians, each given by an image and its log variance."""
+    between = spread_of([replace(member, log_variance=None) for member in members])
+    within = torch.stack([bounded(member.heads[1]).exp() for member in members]).mean(dim=0)
+    parameter = between.variance if len(members) > 1 else None
+    return replace(between, variance=between.variance + within, parameter_variance=parameter, parameter_role="within")
 
 
-def log_errors(network: nn.Module, inputs: Inputs, frozen: Estimate) -> Tensor:
-    """An error network's outputs for a frozen reconstruction, whose `variance` is the parameter variance."""
+def log_errors(network: nn.Module, measurement: Measurement, frozen: Estimate) -> tuple[Tensor, ...]:
+    """An error network's heads for a frozen reconstruction, whose `variance` is the parameter variance."""
     if isinstance(network, ErrorNetwork):
-        return bounded(network(inputs.image, inputs.context, frozen.mean, frozen.variance, frozen.evidence))
-    return bounded(inputs.through(network))
+        return bounded(network(measurement, frozen.reconstruction, frozen.variance)).split(1, dim=1)
+    return tuple(map(bounded, reconstruct(network, measurement).heads))

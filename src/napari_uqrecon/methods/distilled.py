@@ -6,17 +6,17 @@ One network has a head for the error and a head for the parameter variance.
 from dataclasses import replace
 
 from napari_uqrecon.methods.base import Estimate, Method, Networks, log_errors, single_image
-from napari_uqrecon.networks.inputs import Inputs
+from napari_uqrecon.mri.measurement import Measurement
 
 
-def student_image(networks: Networks, inputs: Inputs) -> Estimate:
-    return single_image(networks["student"], inputs)
+def student_image(networks: Networks, measurement: Measurement) -> Estimate:
+    return single_image(networks["student"], measurement)
 
 
-def distilled(networks: Networks, inputs: Inputs) -> Estimate:
-    frozen = student_image(networks, inputs)
-    variances = log_errors(networks["student-error"], inputs, frozen)[:, :2].exp()
-    return replace(frozen, variance=variances[:, :1], parameter_variance=variances[:, 1:])
+def distilled(networks: Networks, measurement: Measurement) -> Estimate:
+    frozen = student_image(networks, measurement)
+    error, spread = log_errors(networks["student-error"], measurement, frozen)
+    return replace(frozen, variance=error.exp(), parameter_variance=spread.exp())
 
 
 METHODS = [Method("distilled", "Fast students of the ensemble, and their error", distilled)]

@@ -1,21 +1,17 @@
 """Gal and Ghahramani: the spread of one network's samples, with dropout left on."""
 
+from dataclasses import replace
 from functools import partial
 
-import torch
-
-from napari_uqrecon.methods.base import Estimate, Method, Networks, mean_and_variance
-from napari_uqrecon.networks.inputs import Inputs
+from napari_uqrecon.methods.base import Estimate, Method, Networks, spread_of
+from napari_uqrecon.mri.measurement import Measurement
 
 RATES = {"mc-dropout-0.1": 0.1, "mc-dropout-0.2": 0.2}
 
 
-def mc_dropout(name: str, networks: Networks, inputs: Inputs) -> Estimate:
-    outputs = networks.dropout_samples(name, inputs)
-    images = [output[:, :1] for output in outputs]
-    mean, variance = mean_and_variance(images)
-    evidence = torch.stack([output[:, 1:] for output in outputs]).mean(dim=0)
-    return Estimate(mean, variance, variance, "only", samples=images, evidence=evidence)
+def mc_dropout(name: str, networks: Networks, measurement: Measurement) -> Estimate:
+    spread = spread_of(networks.dropout_samples(name, measurement))
+    return replace(spread, parameter_variance=spread.variance, parameter_role="only")
 
 
 METHODS = [

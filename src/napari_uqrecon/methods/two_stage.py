@@ -2,25 +2,22 @@
 
 from dataclasses import replace
 
-import torch
+from napari_uqrecon.methods.base import Estimate, Method, Networks, log_errors, spread_of
+from napari_uqrecon.mri.measurement import Measurement
+from napari_uqrecon.networks.reconstruction import reconstruct
 
-from napari_uqrecon.methods.base import Estimate, Method, Networks, log_errors, mean_and_variance
-from napari_uqrecon.networks.inputs import Inputs
 
-
-def ensemble(networks: Networks, inputs: Inputs) -> Estimate:
+def ensemble(networks: Networks, measurement: Measurement) -> Estimate:
     """The members' mean, and Hu's Eq. 9 as its variance. One member has no parameter variance."""
-    outputs = [inputs.through(member) for member in networks.group("member")]
-    images = [output[:, :1] for output in outputs]
-    mean, between = mean_and_variance(images)
-    variance = between / len(images)
-    evidence = torch.stack([output[:, 1:] for output in outputs]).mean(dim=0)
-    return Estimate(mean, variance, variance if len(images) > 1 else None, samples=images, evidence=evidence)
+    members = networks.group("member")
+    spread = networks.once("members", lambda: spread_of([reconstruct(member, measurement) for member in members]))
+    variance = spread.variance / len(members)
+    return replace(spread, variance=variance, parameter_variance=variance if len(members) > 1 else None)
 
 
-def two_stage(networks: Networks, inputs: Inputs) -> Estimate:
-    frozen = ensemble(networks, inputs)
-    return replace(frozen, variance=log_errors(networks["error"], inputs, frozen)[:, :1].exp())
+def two_stage(networks: Networks, measurement: Measurement) -> Estimate:
+    frozen = ensemble(networks, measurement)
+    return replace(frozen, variance=log_errors(networks["error"], measurement, frozen)[0].exp())
 
 
 METHODS = [Method("two-stage", "An ensemble, and a network that predicts its error", two_stage)]

@@ -3,8 +3,6 @@
 The second set takes anatomy that wraps around the field of view.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import linalg
@@ -18,17 +16,12 @@ COARSE_STEP = 4  # pixels
 TINY = 1e-12
 
 
-@dataclass(frozen=True)
-class CoilMaps:
-    sensitivities: Complexes  # (set, coil, row, column), of unit norm over the coils
-    eigenvalues: Floats  # (set, row, column), near 1 where the set holds signal
-
-
-def estimate_maps(centre: Complexes, noise_level: float, rows: Floats, columns: Floats) -> CoilMaps:
+def estimate_maps(centre: Complexes, noise_level: float, rows: Floats, columns: Floats) -> tuple[Complexes, Floats]:
     """Maps from (coil, row, column) central k-space, at positions given in fields of view from its middle.
 
-    `noise_level` is the deviation of one sample of one coil. The first set carries the phase of the
-    low-resolution image, so that the image under it is nearly real.
+    The maps are (set, coil, row, column), of unit norm over the coils. The (set, row, column) eigenvalues are near 1
+    where the set holds signal. `noise_level` is the deviation of one sample of one coil. The first set carries
+    the phase of the low-resolution image, so that the image under it is nearly real.
     """
     n_coils = len(centre)
     coarse = [np.linspace(axis[0], axis[-1], max(len(axis) // COARSE_STEP, 24)) for axis in (rows, columns)]
@@ -46,7 +39,7 @@ def estimate_maps(centre: Complexes, noise_level: float, rows: Floats, columns: 
 
     shape = (len(rows), len(columns))
     sensitivities = np.stack([_unit(_enlarged(maps, shape, align=index > 0)) for index, maps in enumerate(sets)])
-    return CoilMaps(sensitivities, _enlarged(np.stack(values), shape))
+    return sensitivities, _enlarged(np.stack(values), shape)
 
 
 def _projection_kernels(centre: Complexes, noise_level: float) -> Complexes:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,12 +16,11 @@ class Encoding:
     """Images are (item, slice, set, row, column), and coil images (item, slice, coil, row, column)."""
 
     maps: Tensor  # (item, slice, set, coil, row, column)
-    conjugate_maps: Tensor
     mask: Tensor  # (item, 1, 1, 1 or row, column), in FFT order
 
-    @classmethod
-    def of(cls, maps: Tensor, mask: Tensor) -> Self:
-        return cls(maps, maps.conj_physical(), mask)
+    @cached_property
+    def _conjugate_maps(self) -> Tensor:
+        return self.maps.conj_physical()
 
     @property
     def rows_are_independent(self) -> bool:
@@ -43,14 +42,21 @@ class Encoding:
         return coils
 
     def combine(self, coils: Tensor) -> Tensor:
-        images = self.conjugate_maps[:, :, :, 0] * coils[:, :, :1]
+        images = self._conjugate_maps[:, :, :, 0] * coils[:, :, :1]
         for index in range(1, coils.shape[2]):
-            images.addcmul_(self.conjugate_maps[:, :, :, index], coils[:, :, index : index + 1])
+            images.addcmul_(self._conjugate_maps[:, :, :, index], coils[:, :, index : index + 1])
         return images
 
     def zero_filled(self, coils: Tensor) -> Tensor:
         """What the mask leaves of coil images. It is a circular convolution, so no shifts are needed."""
         return torch.fft.ifftn(torch.fft.fftn(coils, dim=self.axes).mul_(self._filter), dim=self.axes, norm="forward")
+
+    def forward(self, images: Tensor) -> Tensor:
+        """A: the zero-filled coil images that these images would give."""
+        return self.zero_filled(self.expand(images))
+
+    def adjoint(self, coils: Tensor) -> Tensor:
+        return self.combine(self.zero_filled(coils))
 
     def normal(self, images: Tensor) -> Tensor:
         return _as_complex(_Normal.apply(_as_real(images), self))
@@ -87,7 +93,7 @@ class _Normal(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, images: Tensor, encoding: Encoding) -> Tensor:
         context.encoding = encoding
-        return _as_real(encoding.combine(encoding.zero_filled(encoding.expand(_as_complex(images)))))
+        return _as_real(encoding.combine(encoding.forward(_as_complex(images))))
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:

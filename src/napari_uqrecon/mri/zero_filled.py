@@ -22,15 +22,17 @@ class ZeroFilled:
     noise_level: float  # root mean square over all coils, from the edge of k-space
     missing_level: Floats  # (row,) root mean square of the unsampled signal, from its sampled neighbours
     spike_level: float  # root mean square that spikes in k-space add to the image
-    n_coils: int
-    sampling: Sampling
 
 
 def zero_fill(kspace: Complexes, sampling: Sampling, shape: tuple[int, int]) -> ZeroFilled:
     """Root-sum-of-squares image of the measured part of (coil, row, column), cropped to `shape`."""
-    n_coils, n_rows, n_columns = kspace.shape
-    columns, lines = sampling.measured_columns, sampling.take_lines(kspace)
-    peak = _normalise(lines)
+    return zero_fill_lines(sampling.take_lines(kspace), sampling, shape)
+
+
+def zero_fill_lines(lines: Complexes, sampling: Sampling, shape: tuple[int, int]) -> ZeroFilled:
+    """From (coil, row, measured column)."""
+    n_rows, n_columns, columns = lines.shape[1], sampling.mask.shape[-1], sampling.measured_columns
+    lines, peak = _normalised(lines)
     power = coil_power(lines)
     hybrid = _along_readout(lines, shape[0])
     image = _along_phase(hybrid, columns, n_columns, shape[1])
@@ -47,22 +49,19 @@ def zero_fill(kspace: Complexes, sampling: Sampling, shape: tuple[int, int]) -> 
         noise_level=peak * _edge_level(power, columns / n_columns - 0.5),
         missing_level=(peak * np.sqrt(missing_power / n_columns)).astype(np.float32),
         spike_level=peak * (spike_power(power, columns - n_columns // 2) / (n_rows * n_columns)) ** 0.5,
-        n_coils=n_coils,
-        sampling=sampling,
     )
 
 
 def fully_sampled_image(kspace: Complexes, shape: tuple[int, int]) -> Floats:
-    lines, n_columns = kspace.astype(np.complex64, order="C"), kspace.shape[2]
-    peak = _normalise(lines)
+    (lines, peak), n_columns = _normalised(np.ascontiguousarray(kspace, np.complex64)), kspace.shape[2]
     return _along_phase(_along_readout(lines, shape[0]), slice(None), n_columns, shape[1]) * np.float32(peak)
 
 
-def _normalise(lines: Complexes) -> float:
-    """Divide in place by the peak, and return it. Squares of extreme samples would leave float32's range."""
-    peak = float(np.abs(lines.view(np.float32)).max()) or 1.0
-    lines *= np.float32(1 / peak)
-    return peak
+def _normalised(lines: Complexes) -> tuple[Complexes, float]:
+    """A copy over its peak, and the peak. Squares of extreme samples would leave float32's range."""
+    parts = lines.view(np.float32)
+    peak = float(max(parts.max(), -parts.min())) or 1.0
+    return lines * np.float32(1 / peak), peak
 
 
 def _along_readout(lines: Complexes, n_kept: int) -> Complexes:

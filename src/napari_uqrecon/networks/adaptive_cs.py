@@ -11,9 +11,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from napari_uqrecon.io.arrays import centre_crop
 from napari_uqrecon.mri.encoding import Encoding
+from napari_uqrecon.mri.measurement import Measurement
 from napari_uqrecon.networks.evidence import aliasing_exposure, half_images, sampling_density, thinly_sampled_content
 from napari_uqrecon.networks.layers import as_features
+from napari_uqrecon.networks.reconstruction import PhysicsNetwork, Reconstruction
 from napari_uqrecon.networks.thresholded_unet import ThresholdedUnet
 
 N_STATE_MAPS = 13  # for each slice
@@ -33,7 +36,7 @@ class _Course:
     memory: Tensor | None  # (item, feature, row, column)
 
 
-class AdaptiveCsNet(nn.Module):
+class AdaptiveCsNet(PhysicsNetwork):
     def __init__(
         self,
         n_outputs: int,
@@ -57,56 +60,49 @@ class AdaptiveCsNet(nn.Module):
         self.final = ThresholdedUnet(N_FINAL_MAPS, n_outputs + 1, channels, min(pools, 1), dropout, is_last=True)
         self.to(memory_format=torch.channels_last)
 
-    def forward(
-        self,
-        image: Tensor,
-        coil_images: Tensor,
-        mask: Tensor,
-        maps: Tensor,
-        eigenvalues: Tensor,
-        levels: Tensor,
-    ) -> Tensor:
-        """The outputs and then the evidence, cropped as `image` is. `coil_inputs` describes the arguments.
-
-        The last map of the evidence, and in training the only one, is the network's guess at its own log error.
-        """
-        encoding = Encoding.of(maps, mask)
-        mean, noise, dropped_power = levels.split(1, dim=1)
-        facts = [(noise + 1e-3).log() / 2 + 1, mask.mean((2, 3, 4), keepdim=True)[:, 0].log() + 1.3]
+    def forward(self, measurement: Measurement) -> Reconstruction:
+        """In training, the guess at its own log error is the only clue that it gives."""
+        encoding, coil_images, eigenvalues = measurement.encoding, measurement.coil_images, measurement.eigenvalues
+        noise, sampled_share = measurement.noise, encoding.mask.mean((2, 3, 4), keepdim=True)[:, 0]
+        facts = [(noise + 1e-3).log() / 2 + 1, sampled_share.log() + 1.3]
         course = self._unrolled(encoding, coil_images, eigenvalues, facts)
 
         # The measured lines go back in as they are, with whatever the maps could not explain.
         middle = coil_images.shape[1] // 2
         coils = encoding.expand(course.images[-1])
         unexplained = (coil_images - encoding.zero_filled(coils))[:, middle]
+        dropped_power = measurement.dropped_power[:, middle, None]
         magnitude = (_power(coils[:, middle] + unexplained) + dropped_power + 1e-6).sqrt()
         noisy = (magnitude.square() + noise.square()).sqrt() - magnitude
         first = course.images[-1][:, middle, :1]
-        physical = [*_physical_evidence(course, encoding, eigenvalues, magnitude, unexplained), 3 * first.imag]
+        evidence = _evidence(course, encoding, eigenvalues, magnitude, unexplained) | {"imaginary": 3 * first.imag}
 
-        output, memory = _on_grid(self.final, [magnitude, first.real, 5 * noisy, *facts, *physical], course.memory)
-        output, own_error = output[:, :-1], 4 * (output[:, -1:] / 4).tanh()
+        maps = [magnitude, first.real, 5 * noisy, *facts, *evidence.values()]
+        output, memory = _on_grid(self.final, maps, course.memory)
+        image, *second_head, own_error = output.split(1, dim=1)
         if self.reconstructs:
-            output = torch.cat([output[:, :1] + magnitude - mean, output[:, 1:]], dim=1)
-        evidence = [] if self.training else [*physical, 5 * half_images(first), memory[:, :N_PASSED_FEATURES]]
-        top, left = ((full - kept) // 2 for full, kept in zip(output.shape[2:], image.shape[2:], strict=True))
-        kept = (..., slice(top, top + image.shape[2]), slice(left, left + image.shape[3]))
-        return torch.cat([part[kept].float() for part in (output, *evidence, own_error)], dim=1)
+            image = image + magnitude - measurement.mean * measurement.gain
+        features = {"own_error": 4 * (own_error / 4).tanh()}
+        if not self.training:
+            evidence["half_images"] = 5 * half_images(first)
+            features = {"memory": memory[:, :N_PASSED_FEATURES].float()} | features
+        whole = Reconstruction(image, next(iter(second_head), None), first, {} if self.training else evidence, features)
+        return whole.map(lambda maps: centre_crop(maps, measurement.image.shape[2:]))
 
     def _unrolled(self, encoding: Encoding, coil_images: Tensor, eigenvalues: Tensor, facts: list[Tensor]) -> _Course:
         low, high = SECOND_SET_RANGE
         presence = torch.cat([torch.ones_like(eigenvalues[:, :, :1]), (eigenvalues[:, :, 1:] - low) / (high - low)], 2)
         presence = presence.clamp(0, 1)
         absence = 0.3 * (1 / (presence + 1e-3) - 1 / (1 + 1e-3))
+        # Densely sampled lines count for less, which evens out the problem that the solver is set.
+        crowding = (DENSE_REACH * sampling_density(encoding.mask, DENSE_REACH)).clamp(min=1)
+        encoding = replace(encoding, mask=encoding.mask * crowding.rsqrt())
         images = encoding.combine(coil_images)
         low_pass = images[:, :, 0].abs() + 0.1
         for window, padding in ((7, 1), (3, 0)), ((1, 7), (0, 3)):
             low_pass = functional.avg_pool2d(low_pass, window, 1, padding, count_include_pad=False)
         images = images * presence
-        # Densely sampled lines count for less, which evens out the problem that the solver is set.
-        crowding = (DENSE_REACH * sampling_density(encoding.mask, DENSE_REACH)).clamp(min=1)
-        encoding = replace(encoding, mask=encoding.mask * crowding.rsqrt())
-        measured = encoding.combine(encoding.zero_filled(coil_images))
+        measured = encoding.adjoint(coil_images)
         gradient = measured - encoding.normal(images)
         step, memory, history = torch.zeros_like(images), None, [images]
 
@@ -149,25 +145,25 @@ def _state_maps(images: Tensor, gradient: Tensor, step: Tensor, low_pass: Tensor
 
 
 @torch.no_grad()
-def _physical_evidence(
+def _evidence(
     course: _Course, encoding: Encoding, eigenvalues: Tensor, magnitude: Tensor, unexplained: Tensor
-) -> list[Tensor]:
+) -> dict[str, Tensor]:
     """Clues to the middle slice's error, each (item, map, row, column)."""
     middle = eigenvalues.shape[1] // 2
     history = [images[:, middle, :1] for images in course.images]
-    return [
-        10 * (_power(unexplained) + 1e-6).sqrt(),
-        10 * course.last_step[:, middle, :1].abs(),
-        3 * _second(course.images[-1])[:, middle, None].abs(),
-        eigenvalues[:, middle, :1],
-        _second(eigenvalues)[:, middle, None],
-        course.log_trust[:, middle, :1] / 2 + 1,
-        aliasing_exposure(magnitude, encoding.maps[:, middle, 0], encoding.mask[:, 0, 0]),
-        3 * thinly_sampled_content(history[-1], encoding.mask[:, 0]),
+    return {
+        "unexplained": 10 * (_power(unexplained) + 1e-6).sqrt(),
+        "last_step": 10 * course.last_step[:, middle, :1].abs(),
+        "wrapped": 3 * _second(course.images[-1])[:, middle, None].abs(),
+        "first_eigenvalue": eigenvalues[:, middle, :1],
+        "second_eigenvalue": _second(eigenvalues)[:, middle, None],
+        "trust": course.log_trust[:, middle, :1] / 2 + 1,
+        "aliasing": aliasing_exposure(magnitude, encoding.maps[:, middle, 0], encoding.mask[:, 0, 0]),
+        "thinly_sampled": 3 * thinly_sampled_content(history[-1], encoding.mask[:, 0]),
         # What has not settled is the least certain.
-        10 * (history[-1] - history[-2]).real,
-        5 * (history[-1] - history[len(history) // 2 - 1]).real,
-    ]
+        "last_change": 10 * (history[-1] - history[-2]).real,
+        "late_change": 5 * (history[-1] - history[len(history) // 2 - 1]).real,
+    }
 
 
 def _on_grid(block: nn.Module, maps: list[Tensor], memory: Tensor | None) -> tuple[Tensor, Tensor]:

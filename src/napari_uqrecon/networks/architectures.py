@@ -1,27 +1,51 @@
 """Descriptions of networks, as recipes and model folders store them. torch is imported only to build one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import Field
 
+from napari_uqrecon.io.arrays import Complexes
 from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.io.schema import Schema
 
 if TYPE_CHECKING:
     from torch import nn
+
+    from napari_uqrecon.mri.measurement import Measurement
 
 Channels = Annotated[int, Field(ge=1, le=512)]
 Pools = Annotated[int, Field(ge=1, le=6)]
 
 
 class Architecture(Schema):
-    # Maps that a reconstructor appends to its outputs, as clues for the error network.
+    # Channels in a reconstruction's `evidence` and `features`.
     n_evidence: ClassVar[int] = 0
-    n_physical: ClassVar[int] = 0  # the first of those, which are not learned features
+    n_features: ClassVar[int] = 0
 
     def build(self, spec: "NetworkSpec") -> "nn.Module":
         raise NotImplementedError
+
+    def reads(self, measurement: "Measurement") -> "Measurement":
+        """With what this backbone needs of it, and without what it does not."""
+        return measurement.without_kspace()
+
+    def measure(self, kspaces: Sequence[Complexes], sampling: Sampling, image_shape: tuple[int, int]) -> "Measurement":
+        from napari_uqrecon.mri.measurement import Measurement
+
+        return self.reads(Measurement.of(kspaces, sampling, image_shape))
+
+    def read_around(self, read: Callable[[int], Complexes], index: int, n_slices: int) -> list[Complexes]:
+        """A slice's k-space amid the neighbours that are reconstructed with it. End slices repeat."""
+        places = [min(max(index + step, 0), n_slices - 1) for step in range(-self.reach, self.reach + 1)]
+        kspaces = {place: read(place) for place in sorted(set(places))}
+        return [kspaces[place] for place in places]
+
+    @property
+    def reach(self) -> int:
+        """Neighbouring slices on each side."""
+        return 0
 
     @property
     def least_side(self) -> int:
@@ -56,8 +80,8 @@ class UnetArchitecture(Architecture):
 
 
 class AdaptiveCsArchitecture(Architecture):
-    n_evidence: ClassVar[int] = 24
-    n_physical: ClassVar[int] = 15
+    n_evidence: ClassVar[int] = 15
+    n_features: ClassVar[int] = 9
 
     name: Literal["adaptive-cs"] = "adaptive-cs"
     blocks: Annotated[int, Field(ge=1, le=64)]
@@ -74,6 +98,13 @@ class AdaptiveCsArchitecture(Architecture):
 
         settings = self.model_dump(exclude={"name", "coils", "row_coils"}) | {"weight_sets": self.n_weight_sets}
         return AdaptiveCsNet(spec.outputs, dropout=spec.dropout, reconstructs=spec.reconstructs, **settings)
+
+    def reads(self, measurement: "Measurement") -> "Measurement":
+        return measurement.with_coil_maps(self.coils, self.row_coils).without_kspace()
+
+    @property
+    def reach(self) -> int:
+        return self.slices // 2
 
     @property
     def n_weight_sets(self) -> int:
@@ -99,6 +130,11 @@ class VarnetArchitecture(Architecture):
         return NormalisedVarnet(
             self.cascades, self.sensitivity_channels, self.sensitivity_pools, self.channels, self.pools
         )
+
+    def reads(self, measurement: "Measurement") -> "Measurement":
+        if measurement.mask.shape[2] > 1:
+            raise UqreconError("a VarNet takes column masks only, and this one is 2-D")
+        return measurement
 
     @property
     def least_parameters(self) -> int:
@@ -159,7 +195,7 @@ class NetworkSpec(Schema):
     reconstructs: bool = True  # false for a network that predicts only errors
     outputs: Annotated[int, Field(ge=1, le=2)] = 1
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    evidence: Annotated[int, Field(ge=0, le=64)] = 0  # maps from the backbone, for a context network
+    evidence: Annotated[int, Field(ge=0, le=64)] = 0  # channels of clues from the backbone, for a context network
 
     def build(self) -> "nn.Module":
         return self.architecture.build(self)

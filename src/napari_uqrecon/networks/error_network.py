@@ -10,7 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
+from napari_uqrecon.mri.measurement import Measurement
 from napari_uqrecon.networks.layers import Float32Head, as_features, convolution
+from napari_uqrecon.networks.reconstruction import Reconstruction
 
 N_MAPS = 4
 N_FACTS = 8
@@ -20,7 +22,6 @@ TYPICAL_LOG_ERROR = -4.0
 class ErrorNetwork(nn.Module):
     def __init__(self, n_evidence: int, n_outputs: int, channels: int, pools: int) -> None:
         super().__init__()
-        self.n_evidence = n_evidence
         widths = [channels * (level + 1) for level in range(pools + 1)]
         self.stem = convolution(N_MAPS + n_evidence, channels)
         self.facts = nn.Sequential(
@@ -41,16 +42,14 @@ class ErrorNetwork(nn.Module):
         self.head.weight.data *= 0.1
         self.to(memory_format=torch.channels_last)
 
-    def forward(
-        self, image: Tensor, context: Tensor, reconstruction: Tensor, spread: Tensor, evidence: Tensor
-    ) -> Tensor:
-        """Logarithms of squared errors. `spread` is a parameter variance, and all else is as in `Inputs`."""
-        spread = spread.sqrt()
-        maps = [image, reconstruction, 3 * (reconstruction - image), 20 * spread, evidence]
+    def forward(self, measurement: Measurement, reconstruction: Reconstruction, spread: Tensor) -> Tensor:
+        """Logarithms of squared errors. `spread` is a parameter variance."""
+        before, after = measurement.image, reconstruction.image
+        clues = reconstruction.evidence | reconstruction.features
+        maps = [before, after, 3 * (after - before), 20 * spread.sqrt(), *clues.values()]
         # Compressed, so that a very bright spot cannot drive the exponential output far out.
         stacked = as_features(_asinh(torch.cat(maps, dim=1)))
-        facts = self.facts(context)
-        levels = [self.stem(stacked) + facts]
+        levels = [self.stem(stacked) + self.facts(measurement.facts)]
         for down in self.down:
             levels.append(down(levels[-1]))
         features = levels.pop()

@@ -28,7 +28,7 @@ class FastUnet(Unet):
             head.weight.data *= 0.1
         self.to(memory_format=torch.channels_last)
 
-    def forward(self, image: Tensor, *_raw: Tensor) -> Tensor:
+    def forward(self, image: Tensor) -> Tensor:
         output = super().forward(image.clamp(-INPUT_LIMIT, INPUT_LIMIT))
         if self.residual:
             return torch.cat([output[:, :1] + image[:, :1], output[:, 1:]], dim=1)

@@ -11,6 +11,7 @@ from qtpy.QtWidgets import QWidget
 from napari_uqrecon.io.atomic import replacing
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.viewer.compare.panel import ComparePanel
+from napari_uqrecon.viewer.panel import Panel
 from napari_uqrecon.viewer.review.panel import ReviewPanel
 from napari_uqrecon.viewer.settings import Settings
 
@@ -35,7 +36,7 @@ def run_viewer(paths: Sequence[Path], settings: Settings, screenshot: Path | Non
         panel.chooser.apply(settings)
     if screenshot:
         viewer.window.resize(*WINDOW_SIZE)
-    QTimer.singleShot(0, partial(review.attempt, partial(review.open_paths, paths)))
+    QTimer.singleShot(0, partial(review.problem.attempt, partial(review.open_paths, paths)))
     if not screenshot:
         napari.run()
         return
@@ -48,13 +49,13 @@ def run_viewer(paths: Sequence[Path], settings: Settings, screenshot: Path | Non
         raise UqreconError(problem)
 
 
-def settle(*panels: ReviewPanel | ComparePanel) -> None:
-    """Let the window run until these panels have nothing left to do."""
+def settle(panel: Panel) -> None:
+    """Let the window run until its workspace has nothing left to do."""
     while True:
         loop = QEventLoop()
         QTimer.singleShot(200, loop.quit)
         loop.exec()
-        if not any(panel.jobs.is_busy for panel in panels):
+        if not panel.desk.is_busy:
             return
 
 

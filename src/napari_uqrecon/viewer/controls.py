@@ -7,19 +7,10 @@ from pathlib import Path
 
 from magicgui.widgets import ComboBox
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import (
-    QFileDialog,
-    QFormLayout,
-    QHBoxLayout,
-    QLabel,
-    QPushButton,
-    QSizePolicy,
-    QVBoxLayout,
-    QWidget,
-)
+from qtpy.QtWidgets import QFileDialog, QFormLayout, QHBoxLayout, QLabel, QPushButton, QSizePolicy, QVBoxLayout, QWidget
 from superqt import QLabeledDoubleSlider
 
-from napari_uqrecon.analysis.percent import DEFAULT_THRESHOLD
+from napari_uqrecon.export.overlay import DEFAULT_THRESHOLD
 from napari_uqrecon.inference.card import find_model, read_card, shipped_models
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.volume import Volume
@@ -53,10 +44,25 @@ class Banner(PlainLabel):
         self.setVisible(bool(text))
 
 
+class Problems(Banner):
+    def attempt(self, action: Callable[[], object]) -> None:
+        """Do what the user asked, and show a refusal here."""
+        self.say("")
+        try:
+            action()
+        except UqreconError as error:
+            self.say(str(error))
+        except OSError as error:
+            self.say(f"{error.filename}: {error.strerror}")
+
+    def button(self, text: str, action: Callable[[], object], tip: str = "") -> QPushButton:
+        return button(text, lambda: self.attempt(action), tip)
+
+
 class RunChooser(QWidget):
     """Model, method and acceleration."""
 
-    def __init__(self) -> None:
+    def __init__(self, problems: Problems) -> None:
         super().__init__()
         self._base = Settings(find_model(None))
         self._folders, self._accelerations = list(shipped_models().values()), list(ACCELERATIONS)
@@ -64,25 +70,20 @@ class RunChooser(QWidget):
         self.model = ComboBox(choices=lambda _: [(folder.name, folder) for folder in self._folders])
         self.method = ComboBox(choices=lambda _: list(read_card(self.model.value).methods))
         self.acceleration = ComboBox(choices=self._acceleration_choices, value=DEFAULT_ACCELERATION)
-        self.browse = button("…", None, "Use a model folder of your own")
+        self.browse = problems.button("…", self._browse, "Use a model folder of your own")
         self.browse.setFixedWidth(28)
         self.acceleration.native.setFixedWidth(110)
         self.model.changed.connect(self._on_model)
         self._on_model(keep_method=False)
         self.form = form(
-            self,
-            Model=row(self.model.native, self.browse),
-            Method=row(self.method.native, self.acceleration.native),
+            self, Model=row(self.model.native, self.browse), Method=row(self.method.native, self.acceleration.native)
         )
         self.method.changed.connect(self._describe_method)
 
     @property
     def settings(self) -> Settings:
         return replace(
-            self._base,
-            model=self.model.value,
-            method=self.method.value,
-            acceleration=self.acceleration.value or None,
+            self._base, model=self.model.value, method=self.method.value, acceleration=self.acceleration.value or None
         )
 
     def apply(self, settings: Settings) -> None:
@@ -103,7 +104,7 @@ class RunChooser(QWidget):
         self.model.reset_choices()
         self.model.value = folder
 
-    def fit_to(self, volume: Volume | None) -> None:
+    def fitted_to(self, volume: Volume | None) -> Settings:
         """An undersampled scan leaves no choice of acceleration, and a saved result none at all."""
         self.setEnabled(volume is not None)
         if volume and self._is_fully_sampled != (volume.sampling is None):
@@ -111,6 +112,11 @@ class RunChooser(QWidget):
             self._is_fully_sampled = self.acceleration.enabled = volume.sampling is None
             self.acceleration.reset_choices()
             self.acceleration.value = self._base.acceleration if self._is_fully_sampled else 0
+        return self.settings
+
+    def _browse(self) -> None:
+        if folder := ask_folder(self, "Choose a model folder"):
+            self.use_folder(folder.resolve())
 
     def _acceleration_choices(self, _: object) -> list[tuple[str, float]]:
         return (

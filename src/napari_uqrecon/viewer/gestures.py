@@ -1,13 +1,13 @@
 """The mouse and keys on the canvas, as reading-room viewers have them."""
 
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import napari
 import numpy as np
+from napari.utils.key_bindings import coerce_keybinding
 
-if TYPE_CHECKING:
-    from napari_uqrecon.viewer.canvas import Canvas, Owner
+from napari_uqrecon.viewer.canvas import Canvas
 
 DRAG_PIXELS = 300  # that change the window by a factor of e, or the level by one window
 CLICK_PIXELS = 3
@@ -16,25 +16,30 @@ RIGHT_BUTTON = 2
 
 
 class Gestures:
-    """They act only while a panel has the canvas."""
+    """They act only between `take` and `give_back`."""
 
-    def __init__(self, canvas: "Canvas") -> None:
-        self._canvas, viewer = canvas, canvas.viewer
-        viewer.mouse_wheel_callbacks.insert(0, self._on_wheel)
-        viewer.mouse_drag_callbacks.insert(0, self._on_drag)
-        viewer.bind_key("h", lambda _: (yield from self._hold()), overwrite=True)
+    def __init__(
+        self, canvas: Canvas, on_click: Callable[[tuple[int, int, int]], object], on_hold: Callable[[bool], object]
+    ) -> None:
+        self._canvas, self._on_click, self._on_hold = canvas, on_click, on_hold
+        self._displaced: dict[Any, Any] = {}  # what each of our keys did before
+        canvas.viewer.mouse_wheel_callbacks.insert(0, self._on_wheel)
+        canvas.viewer.mouse_drag_callbacks.insert(0, self._on_drag)
 
-    def bind(self, key: str, owner: "Owner", action: Callable[[], object]) -> None:
-        def on_key(_viewer: napari.Viewer) -> None:
-            if self._canvas.owner is owner:
-                action()
+    def take(self, keys: Mapping[str, Callable[[], object]]) -> None:
+        actions = {key: lambda _, action=action: action() for key, action in keys.items()}
+        for key, action in (actions | {"h": lambda _: (yield from self._hold())}).items():
+            self._displaced[coerce_keybinding(key)] = self._canvas.viewer.keymap.get(coerce_keybinding(key))
+            self._canvas.viewer.bind_key(key, action, overwrite=True)
 
-        self._canvas.viewer.bind_key(key, on_key, overwrite=True)
+    def give_back(self) -> None:
+        while self._displaced:
+            self._canvas.viewer.bind_key(*self._displaced.popitem(), overwrite=True)
 
     def _on_wheel(self, viewer: napari.Viewer, event: Any) -> None:
         """The wheel turns slices. With a modifier key it zooms."""
         canvas = self._canvas
-        if canvas.owner and canvas.layers:
+        if self._displaced and canvas.layers:
             if event.modifiers:
                 viewer.scene.camera.zoom *= ZOOM_STEP ** float(event.delta[1])
             else:
@@ -45,7 +50,7 @@ class Gestures:
         """The right button drags the window and level. A left click goes to the panel."""
         canvas = self._canvas
         window, start, position = canvas.window, np.array(event.pos), canvas.pixel_at(event.position)
-        adjusting = event.button == RIGHT_BUTTON and canvas.owner is not None
+        adjusting = event.button == RIGHT_BUTTON and bool(self._displaced)
         while event.type != "mouse_release":
             if adjusting and window:
                 across, down = (np.array(event.pos) - start) / DRAG_PIXELS
@@ -54,11 +59,10 @@ class Gestures:
                 canvas.set_window((level - half, level + half))
                 event.handled = True
             yield
-        if canvas.owner and position and not adjusting and np.abs(np.array(event.pos) - start).max() <= CLICK_PIXELS:
-            canvas.owner.on_click(position)
+        if self._displaced and position and not adjusting and np.abs(np.array(event.pos) - start).max() <= CLICK_PIXELS:
+            self._on_click(position)
 
     def _hold(self) -> Iterator[None]:
-        if owner := self._canvas.owner:
-            owner.on_hold(True)
-            yield
-            owner.on_hold(False)
+        self._on_hold(True)
+        yield
+        self._on_hold(False)

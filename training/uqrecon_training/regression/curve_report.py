@@ -38,11 +38,7 @@ def reproduce_curve(output: Path, repeats: int, seed: int) -> Iterator[str]:
             panel.errorbar(LABEL_COUNTS, means, standard_errors, label=name, marker=".")
             for row, mean, error in zip(summary[name].values(), means, standard_errors, strict=True):
                 row |= {measure: mean.item(), f"{measure}_standard_error": error.item()}
-        panel.set(
-            xscale="log",
-            xlabel="Labels for each point, R",
-            ylabel=f"Mean absolute {measure.replace('_', ' ')}",
-        )
+        panel.set(xscale="log", xlabel="Labels for each point, R", ylabel=f"Mean absolute {measure.replace('_', ' ')}")
     panel.legend()
     save_figure(_variance_figure(grid, found), output / "hu_figure_1.png")
     save_figure(comparison, output / "hu_figure_2.png")

@@ -53,11 +53,7 @@ def load_benchmark(folder: Path, name: str) -> Benchmark:
         table, splits = np.loadtxt(path / "data.txt"), range(int(whole("n_splits")))
         train, test = (np.stack([whole(f"index_{part}_{split}") for split in splits]) for part in ("train", "test"))
         return Benchmark(
-            table[:, whole("index_features")],
-            table[:, whole("index_target")],
-            train,
-            test,
-            int(whole("n_hidden")),
+            table[:, whole("index_features")], table[:, whole("index_target")], train, test, int(whole("n_hidden"))
         )
     except (OSError, KeyError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise UqreconError(f"{path}: not a readable benchmark set ({error})") from error

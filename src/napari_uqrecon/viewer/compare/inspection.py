@@ -6,27 +6,29 @@ from matplotlib.figure import Figure
 from napari_uqrecon.export.overlay import WHITE_OVER_BRIGHT
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.mri.fourier import coil_power
-from napari_uqrecon.viewer.case import Case
+from napari_uqrecon.viewer.open_result import OpenResult
 
 MOST_SAMPLES = 6
 DECADES = 4  # of k-space magnitude that are shown
 NEEDS_SCAN = "This needs the scan's k-space, and a cell that has been run."
 
 
-def samples_figure(case: Case, index: int) -> Figure:
+def samples_figure(result: OpenResult, index: int) -> Figure:
     """Each image, above its difference from their mean."""
-    if case.run is None or case.level is None:
+    if result.predictor is None or result.bright is None:
         raise UqreconError(NEEDS_SCAN)
-    result = case.run.predict_kspace(case.run.kspace_around(index))
-    if len(samples := result.samples()) < 2:
+    measurement = result.predictor.measure(index)
+    (estimate,) = result.predictor.estimate([measurement])
+    samples = [measurement.in_file_units(image.cpu())[0, 0].numpy() for image in estimate.samples]
+    if len(samples) < 2:
         raise UqreconError("This method makes one image, so it has no members or samples to show.")
     shown = samples[:MOST_SAMPLES]
-    differences = (np.stack(shown) - result.maps["reconstruction"]) * 100 / case.level
+    differences = (np.stack(shown) - np.mean(samples, axis=0)) * 100 / result.bright
     top = float(np.percentile(np.abs(differences), 99.8)) or 1.0
     figure = Figure(figsize=(2 * len(shown) + 1, 5.2), layout="constrained")
     axes = figure.subplots(2, len(shown), sharex=True, sharey=True)
     for number, (above, below) in enumerate(axes.T):
-        above.imshow(shown[number], cmap="gray", vmin=0, vmax=WHITE_OVER_BRIGHT * case.level, origin="lower")
+        above.imshow(shown[number], cmap="gray", vmin=0, vmax=WHITE_OVER_BRIGHT * result.bright, origin="lower")
         above.set_title(f"{number + 1} of {len(samples)}", fontsize=9)
         drawn = below.imshow(differences[number], cmap="coolwarm", vmin=-top, vmax=top, origin="lower")
         above.set_axis_off()
@@ -35,13 +37,13 @@ def samples_figure(case: Case, index: int) -> Figure:
     return figure
 
 
-def kspace_figure(case: Case, index: int) -> Figure:
-    if case.run is None or case.volume is None:
+def kspace_figure(result: OpenResult, index: int) -> Figure:
+    if result.predictor is None or result.volume is None:
         raise UqreconError(NEEDS_SCAN)
-    kspace = case.volume.read_kspace(index)
+    kspace = result.volume.read_kspace(index)
     power = coil_power(kspace / (np.abs(kspace).max() or 1))
     decades = np.log10(power / (power.max() or 1) + 100.0**-DECADES) / 2
-    measured = np.broadcast_to(case.run.sampling.measured, decades.shape)
+    measured = np.broadcast_to(result.predictor.sampling.measured, decades.shape)
     figure = Figure(figsize=(9, 4.8), layout="constrained")
     axes = figure.subplots(1, 3, sharex=True, sharey=True)
     axes[0].imshow(decades, cmap="gray", vmin=-DECADES, vmax=0)

@@ -6,14 +6,14 @@ from magicgui.widgets import ComboBox
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractItemView, QTableWidget, QTableWidgetItem
 
-from napari_uqrecon.viewer.compare.cells import Cell
+from napari_uqrecon.viewer.open_result import OpenResult
 
 COLUMNS = {
     "psnr": ("PSNR", "dB; higher is better"),
-    "coverage": ("Cover", "Share of tissue inside the 90 % interval; far below 0.9 is overconfident"),
-    "error_ratio": ("Ratio", "Mean expected over mean true error in tissue; below 1 is overconfident"),
-    "map_nmse": ("NMSE", "Of the error map in tissue; lower is better, and the floor is about 0.363"),
-    "blurred_pearson": ("Corr.", "Of the blurred expected and true errors in tissue"),
+    "tissue_coverage": ("Cover", "Share of tissue inside the 90 % interval; far below 0.9 is overconfident"),
+    "tissue_error_ratio": ("Ratio", "Mean expected over mean true error in tissue; below 1 is overconfident"),
+    "tissue_map_nmse": ("NMSE", "Of the error map in tissue; lower is better, and the floor is about 0.363"),
+    "tissue_blurred_pearson": ("Corr.", "Of the blurred expected and true errors in tissue"),
     "ssim": ("SSIM", "Higher is better"),
 }
 NAME_WIDTH = 130
@@ -32,22 +32,28 @@ class ScoreTable(QTableWidget):
         self.verticalHeader().hide()
         self.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         self.setMinimumHeight(120)
-        self._cells: dict[str, Cell] = {}
+        self._cells: dict[str, OpenResult] = {}
+        self._state: object = None
 
     @property
-    def chosen(self) -> list[Cell]:
+    def chosen(self) -> list[OpenResult]:
         """In the order in which they were added."""
         keys = {item.data(Qt.ItemDataRole.UserRole) for item in self.selectedItems()}
         return [cell for key, cell in self._cells.items() if key in keys]
 
-    def fill(self, cells: Sequence[Cell], index: int) -> None:
+    def fill(self, cells: Sequence[OpenResult], index: int) -> None:
+        """Does nothing unless the rows would change."""
+        by_slice = self.scope.value == "slice"
+        if (state := ([(c.key, c.label, bool(c.scores)) for c in cells], by_slice and [index])) == self._state:
+            return
+        self._state = state
         chosen, self._cells = self.chosen, {cell.key: cell for cell in cells}
         self.blockSignals(True)
         self.setSortingEnabled(False)
         self.clearSelection()
         self.setRowCount(len(cells))
         for place, cell in enumerate(cells):
-            scores = cell.slice_scores(index) if self.scope.value == "slice" else cell.volume_scores
+            scores = cell.scorer([index]).metrics() if by_slice and cell.scores else cell.scores
             values = [
                 f"({place + 1}) {cell.label}",
                 *(round(scores[name], 1 if name == "psnr" else 3) if scores else "" for name in COLUMNS),

@@ -4,30 +4,29 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-import numpy as np
 from qtpy.QtWidgets import QApplication, QDialog, QWidget
 
-from napari_uqrecon.analysis.percent import TITLES
-from napari_uqrecon.io.annotations import Box, read_boxes
+from napari_uqrecon.io.annotations import read_boxes
 from napari_uqrecon.io.discovery import find_files
 from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.map_kinds import KINDS
 from napari_uqrecon.io.volume import open_volume
-from napari_uqrecon.viewer.case import Case, model_for
-from napari_uqrecon.viewer.compare.cells import Cell
-from napari_uqrecon.viewer.controls import PlainLabel, ask_folder, ask_open, ask_save, column, row
+from napari_uqrecon.viewer.controls import PlainLabel, Problems, RunChooser, ask_folder, ask_open, ask_save, column, row
+from napari_uqrecon.viewer.desk import Desk
+from napari_uqrecon.viewer.layers import box_lines
+from napari_uqrecon.viewer.open_result import OpenResult, model_for
+from napari_uqrecon.viewer.work import Urgency
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from napari_uqrecon.viewer.compare.panel import ComparePanel
 
 
 class Tools(QWidget):
     """matplotlib is imported by the tools that draw, when they are first used."""
 
-    def __init__(self, panel: "ComparePanel") -> None:
+    def __init__(self, desk: Desk, problems: Problems, chooser: RunChooser) -> None:
         super().__init__()
-        self._panel = panel
+        self._desk, self._workspace, self._chooser = desk, desk.workspace, chooser
         self.dialog: QDialog | None = None
         actions: dict[str, tuple[Callable[[], object], str]] = {
             "Plots": (self._plots, "Reliability and sparsification"),
@@ -39,15 +38,15 @@ class Tools(QWidget):
             "Copy Python": (partial(self._copy, True), "Code that makes these results"),
             "Copy command": (partial(self._copy, False), "Shell commands that make these results"),
         }
-        self.buttons = {name: panel.action_button(name, action, tip) for name, (action, tip) in actions.items()}
+        self.buttons = {name: problems.button(name, action, tip) for name, (action, tip) in actions.items()}
         self.outcome = PlainLabel()
         buttons = list(self.buttons.values())
         column(self, row(*buttons[:3]), row(*buttons[3:6]), row(*buttons[6:]), self.outcome, margin=0)
 
-    def _cells(self) -> list[Cell]:
-        if not self._panel.cells:
+    def _cells(self) -> list[OpenResult]:
+        if not self._workspace.cells:
             raise UqreconError("Add a cell first.")
-        return self._panel.cells
+        return self._workspace.cells
 
     def _show(self, title: str, figure: "Figure") -> None:
         from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg, NavigationToolbar2QT
@@ -74,25 +73,29 @@ class Tools(QWidget):
     def _inspect(self, view: str) -> None:
         from napari_uqrecon.viewer.compare import inspection
 
-        cell, index = (self._panel.table.chosen or self._cells())[0], self._panel.canvas.index
-        self._panel.jobs.call(
-            partial(getattr(inspection, view), cell.case, index),
+        cells, index = self._cells(), self._workspace.index
+        cell = next((cell for cell in cells if cell in self._workspace.compare_look.chosen), cells[0])
+        draw, show = (
+            partial(getattr(inspection, view), cell, index),
             partial(self._show, f"{cell.label}, slice {index}"),
         )
+        self._workspace.call("compare", draw, show)
 
     def _load_boxes(self) -> None:
-        case = self._cells()[0].case
+        result = self._cells()[0]
         if path := ask_open(self, "Open fastMRI+ annotations", "Tables (*.csv *.CSV *.tsv *.txt)"):
-            name = case.provenance.source if case.provenance else case.path.name
-            boxes = read_boxes(path, name, case.shape)
+            name, look = result.source, self._workspace.compare_look
+            boxes = read_boxes(path, name, result.shape)
             slices = ", ".join(map(str, sorted({box.index for box in boxes})))
             self.outcome.setText(
                 f"{len(boxes)} box(es), on slice {slices}" if boxes else f"{path.name} has no box for {name}"
             )
-            self._panel.show_boxes(boxes)
+            look.boxes, look.box_lines = boxes, box_lines(boxes, result.shape) if boxes else None
+            self._workspace.index = boxes[0].index if boxes else self._workspace.index
+            self._desk.present()
 
     def _calibrate(self) -> None:
-        settings = self._panel.chooser.settings
+        settings = self._chooser.settings
         folder = ask_folder(self, "Calibrate on this folder of fully sampled scans")
         output = folder and ask_save(self, "Name the calibrated copy", f"{settings.model.name}-calibrated")
         if not folder or not output:
@@ -101,38 +104,42 @@ class Tools(QWidget):
 
         def work() -> Iterator[str]:
             model = model_for(settings)
-            from napari_uqrecon.inference import local_calibration
+            from napari_uqrecon.inference import calibrated_copy
 
-            volumes = [local_calibration.check_usable(model, open_volume(path)) for path in paths]
-            for number, _ in enumerate(local_calibration.calibrate(model, volumes, output, mask=settings.mask), 1):
+            volumes = [calibrated_copy.check_usable(model, open_volume(path)) for path in paths]
+            for number, _ in enumerate(calibrated_copy.calibrate(model, volumes, output, mask=settings.mask), 1):
                 yield f"Calibrating: {number} of {len(volumes)} scans"
-            yield f"Wrote {output}. {local_calibration.promise(output)}"
+            yield f"Wrote {output}. {calibrated_copy.promise(output)}"
 
         self.outcome.setText("Calibrating…")
-        self._panel.jobs.start(work(), self.outcome.setText, partial(self._panel.chooser.use_folder, output.resolve()))
+        calibrating = self._workspace.start("compare", Urgency.LONG, work(), self.outcome.setText)
+        calibrating.on_end = partial(self._chooser.use_folder, output.resolve())
 
     def _save_figure(self) -> None:
         from napari_uqrecon.export.figures import overlay_figure, save_figure
 
-        panel, index, overlay = self._panel, self._panel.canvas.index, self._panel.overlay.value
-        if not all(cell.case.done[index] and overlay in cell.case.percent for cell in self._cells()) or not panel.level:
+        cells, index, look = self._cells(), self._workspace.index, self._workspace.compare_look
+        if not all(cell.done[index] and look.overlay in cell.percent for cell in cells):
             raise UqreconError("Every cell must have this slice and this overlay, or a blank one would look certain.")
         if path := ask_save(self, "Save the figure as", "figure.pdf"):
-            cells = [(c.label, c.case.arrays["reconstruction"][index], c.overlay(overlay)[index]) for c in panel.cells]
-            _, row_mm, column_mm = panel.cells[0].case.spacing_mm or (1, 1, 1)
-            figure = overlay_figure(cells, panel.level, panel.threshold.value(), TITLES[overlay], row_mm / column_mm)
-            panel.jobs.call(partial(save_figure, figure, path), lambda _: self.outcome.setText(f"Wrote {path}"))
+            tiles = [(c.label, c.arrays["reconstruction"][index], c.percent[look.overlay][index]) for c in cells]
+            _, row_mm, column_mm = cells[0].spacing_mm or (1, 1, 1)
+            figure = overlay_figure(
+                tiles, cells[0].bright or 1, look.threshold, KINDS[look.overlay], row_mm / column_mm
+            )
+            save = partial(save_figure, figure, path)
+            self._workspace.call("compare", save, lambda _: self.outcome.setText(f"Wrote {path}"))
 
     def _copy(self, as_python: bool) -> None:
-        cases = [cell.case for cell in self._cells()]
+        results = self._cells()
         if as_python:
             text = (
                 "import napari_uqrecon as uq\n\nresults = [\n"
-                + "".join(f"    {_python(case)},\n" for case in cases)
+                + "".join(f"    {_python(result)},\n" for result in results)
                 + "]\n"
             )
         else:
-            commands = [c.settings.command_line(c.path, f"results/{n}") for n, c in enumerate(cases, 1) if c.settings]
+            commands = [c.settings.command_line(c.path, f"results/{n}") for n, c in enumerate(results, 1) if c.settings]
             if not commands:
                 raise UqreconError("These cells are saved results already; `uqrecon info` tells how each was made.")
             text = "\n".join(commands) + "\n"
@@ -140,11 +147,5 @@ class Tools(QWidget):
         self.outcome.setText("Copied.")
 
 
-def box_text(box: Box, cells: list[Cell]) -> str:
-    """The mean expected error inside a box, for each cell."""
-    errors = (cell.overlay("expected_error")[box.index, box.rows, box.columns] for cell in cells)
-    return f"{box.label}: " + ", ".join("n/a" if np.isnan(error).any() else f"{error.mean():.1f} %" for error in errors)
-
-
-def _python(case: Case) -> str:
-    return case.settings.python(case.path) if case.settings else f"uq.load_prediction({str(case.path)!r})"
+def _python(result: OpenResult) -> str:
+    return result.settings.python(result.path) if result.settings else f"uq.load_prediction({str(result.path)!r})"

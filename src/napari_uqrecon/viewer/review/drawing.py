@@ -16,10 +16,10 @@ RING_MARGIN = 7  # pixels
 
 
 def show_ring(canvas: Canvas, place: Place | None) -> None:
-    if place is None or canvas.case is None:
+    if place is None or canvas.result is None:
         canvas.remove(RING)
         return
-    centre = np.array([place.index, displayed_row(place.row, canvas.case), place.column])
+    centre = np.array([place.index, displayed_row(place.row, canvas.result), place.column])
     corners = np.array([(0, -1, -1), (0, -1, 1), (0, 1, 1), (0, 1, -1)]) * (place.diameter / 2 + RING_MARGIN)
     layer = canvas.shapes(RING, "Chosen region")
     layer.data = []
@@ -30,15 +30,15 @@ def show_ring(canvas: Canvas, place: Place | None) -> None:
 def start_drawing(canvas: Canvas, on_drawn: Callable[[int, Flags], None]) -> None:
     """One rectangle. `on_drawn` gets its slice and its (row, column) pixels in the stored orientation."""
     canvas.remove(DRAWING)
-    case, layer = canvas.case, canvas.shapes(DRAWING, "Drawn region", edge_color=BLUE, edge_width=1)
-    assert case is not None
+    result, layer = canvas.result, canvas.shapes(DRAWING, "Drawn region", edge_color=BLUE, edge_width=1)
+    assert result is not None
 
     def on_data(event: Any) -> None:
         if event.action in ("added", "changed") and layer.data:
             corners = layer.data[-1]
             if np.ptp(corners[:, 0]) == 0:  # not on a resliced view
-                stored = np.column_stack([displayed_row(corners[:, 1], case), corners[:, 2]])
-                on_drawn(round(float(corners[0, 0])), polygon2mask(case.shape[1:], stored))
+                stored = np.column_stack([displayed_row(corners[:, 1], result), corners[:, 2]])
+                on_drawn(round(float(corners[0, 0])), polygon2mask(result.shape[1:], stored))
 
     layer.events.data.connect(on_data)
     canvas.viewer.layers.selection.active = layer

@@ -1,10 +1,10 @@
 """Files that reach the Review panel by a drop on the window, or through napari's own File menu."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 import napari
-from qtpy.QtCore import QEvent, QObject, QTimer
+from qtpy.QtCore import QEvent, QObject, QTimer, Signal
 from qtpy.QtGui import QDropEvent
 from qtpy.QtWidgets import QWidget
 
@@ -15,9 +15,11 @@ from napari_uqrecon.viewer.layers import SCAN_KEY
 
 
 class Intake(QObject):
-    def __init__(self, parent: QWidget, viewer: napari.Viewer, open_paths: Callable[[Sequence[Path]], None]) -> None:
+    arrived = Signal(list)  # paths
+
+    def __init__(self, parent: QWidget, viewer: napari.Viewer, is_active: Callable[[], bool]) -> None:
         super().__init__(parent)
-        self._viewer, self._open_paths = viewer, open_paths
+        self._viewer, self._is_active = viewer, is_active
         self._timer = QTimer(self, singleShot=True, interval=0)
         self._timer.timeout.connect(self._take_over_layers)
         viewer.layers.events.inserted.connect(self._on_inserted)
@@ -34,14 +36,14 @@ class Intake(QObject):
             return False
         mime = event.mimeData()
         paths = [Path(url.toLocalFile()) for url in (mime.urls() if mime else ()) if url.isLocalFile()]
-        if not paths or not all(map(_is_ours, paths)):
+        if not self._is_active() or not paths or not all(map(_is_ours, paths)):
             return False
         event.acceptProposedAction()
-        self._open_paths(paths)
+        self.arrived.emit(paths)
         return True
 
     def _on_inserted(self) -> None:
-        if any(SCAN_KEY in layer.metadata for layer in self._viewer.layers):
+        if self._is_active() and any(SCAN_KEY in layer.metadata for layer in self._viewer.layers):
             self._timer.start()
 
     def _take_over_layers(self) -> None:
@@ -51,7 +53,7 @@ class Intake(QObject):
         for layer in opened:
             self._viewer.layers.remove(layer)
         if paths:
-            self._open_paths(paths)
+            self.arrived.emit(paths)
 
 
 def _is_ours(path: Path) -> bool:

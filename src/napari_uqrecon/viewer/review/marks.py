@@ -9,8 +9,8 @@ from qtpy.QtWidgets import QLineEdit, QListWidget, QWidget
 
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.review import Mark, Place, Review, Verdict, load_review, save_mark
-from napari_uqrecon.viewer.case import Case
 from napari_uqrecon.viewer.controls import button, column, row
+from napari_uqrecon.viewer.open_result import OpenResult
 
 NOTE_DELAY_MS = 400
 
@@ -22,7 +22,8 @@ class MarksTab(QWidget):
     def __init__(self, on_error: Callable[[str], None]) -> None:
         super().__init__()
         self._on_error = on_error
-        self._case: Case | None = None
+        self._result: OpenResult | None = None
+        self._state: object = None
         self._review = Review()
         self._places: dict[Place | None, str] = {}
         self._drawn: Place | None = None
@@ -43,15 +44,19 @@ class MarksTab(QWidget):
         column(self, self.list, row(*self.verdicts.values()), self.note)
         self.setEnabled(False)
 
-    def show_case(self, case: Case | None) -> None:
+    def show_result(self, result: OpenResult | None) -> None:
+        """Does nothing unless the result or its regions have changed."""
+        if (state := (result, result and result.regions)) == self._state:
+            return
         self.flush()
-        if case is not self._case:
-            self._case, self._review, self.place, self._drawn = case, Review(), None, None
+        self._state = state
+        if result is not self._result:
+            self._result, self._review, self.place, self._drawn = result, Review(), None, None
             try:
-                self._review = load_review(case.path) if case else Review()
+                self._review = load_review(result.path) if result else Review()
             except UqreconError as error:
                 self._on_error(str(error))
-        self.setEnabled(case is not None)
+        self.setEnabled(result is not None)
         self._fill()
 
     def add_drawn(self, place: Place) -> None:
@@ -75,11 +80,11 @@ class MarksTab(QWidget):
 
     def _save(self, verdict: Verdict | None) -> None:
         self._note_timer.stop()
-        if case := self._case:
-            shown = case.provenance.label if case.provenance else ""
+        if result := self._result:
+            shown = result.provenance.label if result.provenance else ""
             try:
-                save_mark(case.path, Mark(place=self.place, verdict=verdict, note=self.note.text(), shown=shown))
-                self._review = load_review(case.path)
+                save_mark(result.path, Mark(place=self.place, verdict=verdict, note=self.note.text(), shown=shown))
+                self._review = load_review(result.path)
             except (UqreconError, OSError) as error:
                 self._on_error(f"NOT SAVED. {error}")
             self._fill(keep_note=True)
@@ -87,12 +92,9 @@ class MarksTab(QWidget):
 
     def _fill(self, keep_note: bool = False) -> None:
         self._places = {None: "Whole volume"}
-        for rank, found in enumerate(self._case.regions or () if self._case else (), start=1):
+        for rank, found in enumerate(self._result.regions or () if self._result else (), start=1):
             place = Place(
-                index=found.index,
-                row=found.row,
-                column=found.column,
-                diameter=float(np.round(found.diameter)),
+                index=found.index, row=found.row, column=found.column, diameter=float(np.round(found.diameter))
             )
             self._places[place] = f"{rank}. slice {found.index}, error to {100 * found.peak_error:.1f} %"
         for own in filter(None, [*(mark.place for mark in self._review.marks), self._drawn]):

@@ -10,9 +10,9 @@ from qtpy.QtWidgets import QDialog, QDoubleSpinBox, QLabel, QSpinBox, QWidget
 
 from napari_uqrecon.io.arrays import Floats
 from napari_uqrecon.io.errors import UqreconError
-from napari_uqrecon.viewer.case import Case
 from napari_uqrecon.viewer.controls import Banner, PlainLabel, button, column, form, row
 from napari_uqrecon.viewer.layers import AMBER
+from napari_uqrecon.viewer.open_result import OpenResult
 
 if TYPE_CHECKING:
     from napari_uqrecon.analysis.lesions import Probe
@@ -36,27 +36,27 @@ class ProbeTab(QWidget):
         column(self, settings, self.arm, self.outcome).addStretch()
         self.dialog: ProbeDialog | None = None
 
-    def fit_to(self, case: Case) -> None:
-        self.size_box.setSuffix(" mm" if case.spacing_mm else " pixels")
+    def fit_to(self, result: OpenResult) -> None:
+        self.size_box.setSuffix(" mm" if result.spacing_mm else " pixels")
         self.arm.setChecked(False)
         if self.dialog:
             self.dialog.close()
             self.outcome.setText("")
 
-    def work(self, case: Case, position: tuple[int, int, int]) -> Callable[[], "Probe"]:
+    def work(self, result: OpenResult, position: tuple[int, int, int]) -> Callable[[], "Probe"]:
         """What a worker must do for a click at `position`."""
-        run, level = case.run, case.level
-        if run is None or level is None:
+        predictor, bright = result.predictor, result.bright
+        if predictor is None or bright is None:
             raise UqreconError("The probe needs k-space: open the scan, not a saved result, and run it.")
         if not self.contrast.value():
             raise UqreconError("Give the lesion a contrast other than 0.")
         from napari_uqrecon.analysis.lesions import Lesion, probe
 
-        pixel_size = float(np.mean(case.spacing_mm[1:])) if case.spacing_mm else 1.0
+        pixel_size = float(np.mean(result.spacing_mm[1:])) if result.spacing_mm else 1.0
         lesion = Lesion(*position, self.size_box.value() / pixel_size, self.contrast.value() / 100)
         self.arm.setChecked(False)
         self.outcome.setText("Reconstructing again…")
-        return lambda: probe(run, lesion, level)
+        return lambda: probe(predictor, lesion, bright)
 
     def show_probe(self, found: "Probe", window: tuple[float, float]) -> None:
         text = "There is no signal here for a dark lesion to take away."
@@ -93,10 +93,7 @@ def _picture(image: Floats, window: tuple[float, float], title: str, simulated: 
     grey = np.round(255 * np.clip((image[::-1] - window[0]) / (window[1] - window[0]), 0, 1)).astype(np.uint8)
     picture = QImage(grey.tobytes(), grey.shape[1], grey.shape[0], grey.shape[1], QImage.Format.Format_Grayscale8)
     pixmap = QPixmap.fromImage(picture.convertToFormat(QImage.Format.Format_RGB32)).scaled(
-        PICTURE_SIDE,
-        PICTURE_SIDE,
-        Qt.AspectRatioMode.KeepAspectRatio,
-        Qt.TransformationMode.SmoothTransformation,
+        PICTURE_SIDE, PICTURE_SIDE, Qt.AspectRatioMode.KeepAspectRatio, Qt.TransformationMode.SmoothTransformation
     )
     if simulated:  # in the pixels, so that a screenshot says so too
         painter = QPainter(pixmap)

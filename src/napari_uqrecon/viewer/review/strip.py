@@ -5,7 +5,7 @@ from qtpy.QtCore import QRectF, Qt, Signal
 from qtpy.QtGui import QBrush, QColor, QMouseEvent, QPainter, QPaintEvent
 from qtpy.QtWidgets import QWidget
 
-from napari_uqrecon.analysis.percent import TOP_OVER_THRESHOLD
+from napari_uqrecon.export.overlay import TOP_OVER_THRESHOLD
 from napari_uqrecon.io.arrays import Floats
 from napari_uqrecon.viewer.layers import AMBER
 
@@ -33,10 +33,7 @@ class SliceStrip(QWidget):
             if np.isnan(error):
                 brush, share = QBrush(QColor("grey"), Qt.BrushStyle.BDiagPattern), 1.0
             else:
-                brush, share = (
-                    QBrush(QColor(AMBER if error >= self._threshold else "grey")),
-                    max(error / top, 0.04),
-                )
+                brush, share = (QBrush(QColor(AMBER if error >= self._threshold else "grey")), max(error / top, 0.04))
             painter.fillRect(QRectF(index * width, height * (1 - share), max(width - 1, 1), height * share), brush)
         if len(self._errors):
             painter.setPen(QColor("white"))

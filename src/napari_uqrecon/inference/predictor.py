@@ -1,0 +1,163 @@
+"""One method on one volume: from its measurements to calibrated maps, and into a `Prediction`."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from napari_uqrecon.inference.card import ModelCard
+from napari_uqrecon.inference.engine import Engine
+from napari_uqrecon.inference.threads import map_slices, n_workers_for
+from napari_uqrecon.io.arrays import Complexes, display_bright
+from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.prediction import Prediction, Provenance, SliceMaps, writing_result
+from napari_uqrecon.io.sampling import Sampling
+from napari_uqrecon.io.volume import Volume
+from napari_uqrecon.methods.base import Estimate
+from napari_uqrecon.methods.shared import SharedWork
+from napari_uqrecon.mri.measurement import Measurement
+from napari_uqrecon.mri.zero_filled import zero_fill
+from napari_uqrecon.trust.fit_check import Readings
+from napari_uqrecon.trust.maps import calibrated_maps
+
+# Variances are squares, and must stay inside float32's range.
+DEVIATION_LIMITS = (1e-16, 1e16)
+
+
+class Predictor:
+    def __init__(
+        self, volume: Volume, sampling: Sampling, card: ModelCard, engine: Engine, provenance: Provenance
+    ) -> None:
+        self.volume, self.sampling, self.card = volume, sampling, card
+        self.engine, self._provenance = engine, provenance
+        self.fit_ranges = card.methods[provenance.method].fit_ranges
+        self._scales = card.methods[provenance.method].calibration.scales(sampling, provenance.interval_level)
+        self._seen: dict[int, tuple[Readings, float]] = {}
+        self.seconds = 0.0  # that its slices would have taken with no other method to share work with
+
+    @property
+    def n_parameters(self) -> int:
+        return sum(p.numel() for network in self.engine.networks.by_name.values() for p in network.parameters())
+
+    def provenance(self) -> Provenance:
+        """With the fit check's findings on the slices that are done."""
+        seen = dict(sorted(self._seen.copy().items()))
+        found = self.fit_ranges.warnings([readings for readings, _ in seen.values()])
+        raised_share = float(np.mean([share for _, share in seen.values()] or 0))
+        warnings = (*self._provenance.warnings, *found)
+        return self._provenance.model_copy(update={"warnings": warnings, "raised_share": raised_share})
+
+    def bright(self) -> float:
+        volume = self.volume
+        return display_bright(
+            lambda index: zero_fill(volume.read_kspace(index), self.sampling, volume.image_shape).image, volume.n_slices
+        )
+
+    def blank(self) -> Prediction:
+        return Prediction(self.provenance(), self.sampling.mask, np.zeros(self.volume.n_slices, bool))
+
+    def collect(self, prediction: Prediction | None = None) -> Prediction:
+        prediction = prediction or self.blank()
+        fill({self: prediction}, range(self.volume.n_slices))
+        prediction.provenance = self.provenance()
+        return prediction
+
+    def save(self, path: Path) -> None:
+        """Predict straight into a file, in memory that does not grow with the slices."""
+        with writing_result(path, self.blank()) as prediction:
+            self.collect(prediction)
+
+    def kspaces(self, index: int) -> list[Complexes]:
+        return self.card.backbone.read_around(self.volume.read_kspace, index, self.volume.n_slices)
+
+    def measure(self, index: int, shared: SharedWork | None = None) -> Measurement:
+        backbone, sampling = self.card.backbone, self.sampling
+        measurement = (shared or SharedWork()).once(
+            (index, backbone, sampling.measured.tobytes()),
+            lambda: backbone.measure(self.kspaces(index), sampling, self.volume.image_shape),
+        )
+        low, high = DEVIATION_LIMITS
+        if (deviation := measurement.deviation.item()) and not low <= deviation <= high:
+            raise UqreconError(
+                f"{self.volume.path}: intensities near {deviation:.0e} are past the limit of "
+                f"{low:g} to {high:g}; scale the k-space"
+            )
+        return measurement
+
+    def estimate(self, measurements: Sequence[Measurement], shared: SharedWork | None = None) -> list[Estimate]:
+        try:
+            return self.engine.estimate(measurements, self._provenance.precision != "float32", shared)
+        except UqreconError as error:
+            raise UqreconError(f"{self.volume.path}: {error}") from error
+
+    def maps_of(self, measurement: Measurement, estimate: Estimate | None = None) -> tuple[SliceMaps, Readings]:
+        """Of any one measurement of this scan, such as a slice with a lesion added. Nothing is recorded."""
+        estimate = estimate or self.estimate([measurement])[0]
+        readings = Readings.of(measurement, estimate.motion_odds)
+        return calibrated_maps(measurement, estimate, readings, self._scales, self.fit_ranges), readings
+
+    def predict(self, slices: Mapping[int, SharedWork]) -> list[SliceMaps]:
+        """The maps of these slices, as one batch. The fit check takes note of them."""
+        measurements, found = [self.measure(*pair) for pair in slices.items()], []
+        estimates = self.estimate(measurements, next(iter(slices.values())))
+        for index, measurement, estimate in zip(slices, measurements, estimates, strict=True):
+            maps, readings = self.maps_of(measurement, estimate)
+            remainder = maps.get("bias_noise_variance")
+            self._seen[index] = readings, 0 if remainder is None or readings.is_empty else (remainder == 0).mean()
+            found.append(maps)
+        return found
+
+
+class Recorder(Protocol):
+    """Takes finished slices, as a `Prediction` does."""
+
+    def record(self, index: int, maps: SliceMaps) -> None: ...
+
+
+def fill(
+    recorders: Mapping[Predictor, Recorder],
+    indices: Sequence[int],
+    shared_for: Callable[[int], SharedWork] = lambda _: SharedWork(),
+    refusals: dict[Predictor, UqreconError] | None = None,
+) -> None:
+    """Run methods on these slices of one volume, doing what they share once.
+
+    Given `refusals`, a method that refuses is entered there, and the others go on.
+    """
+    batch_size = min(predictor.engine.batch_size for predictor in recorders)
+    n_side_by_side = n_workers_for(len(indices)) if batch_size == 1 else 1
+
+    def prepared(index: int) -> tuple[int, SharedWork]:
+        shared = shared_for(index)
+        for predictor in recorders:
+            with suppress(UqreconError):  # it comes again, as that method's
+                predictor.measure(index, shared)
+        return index, shared
+
+    def finished(slices: dict[int, SharedWork]) -> Iterator[tuple[Predictor, dict[int, SliceMaps], float]]:
+        def clock() -> float:
+            return time.perf_counter() + sum(shared.seconds_saved for shared in slices.values())
+
+        for predictor in [predictor for predictor in recorders if predictor not in (refusals or ())]:
+            start = clock()
+            try:
+                yield predictor, dict(zip(slices, predictor.predict(slices), strict=True)), clock() - start
+            except UqreconError as error:
+                if refusals is None:
+                    raise
+                refusals[predictor] = error
+
+    if batch_size == 1:
+        batches = map_slices(lambda index: list(finished({index: shared_for(index)})), indices)
+    else:  # the next slices are read and transformed while the device runs
+        ready = map_slices(prepared, indices)
+        batches = (list(finished(batch)) for batch in iter(lambda: dict(islice(ready, batch_size)), {}))
+    for batch in batches:
+        for predictor, slices, seconds in batch:
+            predictor.seconds += seconds / n_side_by_side
+            for index, maps in slices.items():
+                recorders[predictor].record(index, maps)

@@ -1,0 +1,92 @@
+"""Fewer, virtual coils for one slice, and their maps.
+
+A hybrid is (coil, row, measured column): k-space that has been transformed along the readout.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import fft, linalg
+
+from napari_uqrecon.io.arrays import Complexes, Floats
+from napari_uqrecon.io.sampling import Sampling
+from napari_uqrecon.mri.coil_maps import TINY, estimate_maps
+from napari_uqrecon.mri.fourier import coil_power
+
+MOST_CENTRE_ROWS = 64  # over the kept rows' field of view
+MOST_CENTRE_COLUMNS = 28
+ROW_MARGIN = 0.1  # of the rows, at each end
+MAP_STRIDE = 4  # columns
+
+
+def along_readout(lines: Complexes, n_rows: int) -> Complexes:
+    top = (lines.shape[1] - n_rows) // 2
+    return _centred(fft.ifft, lines, axis=1)[:, top : top + n_rows]
+
+
+def fit_coils(
+    hybrid: Complexes, sampling: Sampling, noise: float, most_coils: int, most_row_coils: int | None
+) -> tuple[Complexes, Complexes, Floats]:
+    """The (virtual coil, row, coil) weights, and their maps and eigenvalues. `noise` is over all coils."""
+    n_coils, n_rows, _ = hybrid.shape
+    weights = np.eye(n_coils, dtype=np.complex64)
+    if n_coils > most_coils:
+        samples = hybrid.reshape(n_coils, -1)
+        weights = linalg.eigh(samples @ samples.conj().T, check_finite=False)[1][:, ::-1].conj().T
+        weights, hybrid = weights[:most_coils], (weights @ samples).reshape(hybrid.shape)[:most_coils]
+    maps, eigenvalues = _maps(hybrid, sampling, noise / n_coils**0.5)
+    if most_row_coils and len(hybrid) > most_row_coils and not sampling.is_2d:
+        # One row meets only a few of the coils' patterns. The data count too, so that what the maps missed is kept.
+        maps = maps.transpose(0, 2, 1, 3)
+        in_use = maps[..., ::MAP_STRIDE] * eigenvalues[:, :, None, ::MAP_STRIDE] ** 4
+        patterns = _unit_covariance(np.concatenate(in_use, axis=2)) + _unit_covariance(hybrid.transpose(1, 0, 2))
+        by_row = np.linalg.eigh(patterns)[1][..., : -most_row_coils - 1 : -1].conj().transpose(0, 2, 1)
+        weights, maps = by_row @ weights, np.ascontiguousarray((by_row @ maps).transpose(0, 2, 1, 3))
+    return np.broadcast_to(weights, (n_rows, *weights.shape[-2:])).transpose(1, 0, 2), maps, eigenvalues
+
+
+def virtual_images(hybrid: Complexes, weights: Complexes, sampling: Sampling) -> tuple[Complexes, Floats]:
+    """Zero-filled (virtual coil, row, column) images, and each row's mean power in a pixel that they leave out."""
+    kept = (np.ascontiguousarray(weights.transpose(1, 0, 2)) @ hybrid.transpose(1, 0, 2)).transpose(1, 0, 2)
+    grid = np.zeros((*kept.shape[:2], sampling.mask.shape[-1]), np.complex64)
+    grid[..., sampling.measured_columns] = kept
+    dropped = np.maximum((coil_power(hybrid) - coil_power(kept)).sum(axis=1), 0) / grid.shape[2]
+    return _centred(fft.ifft, grid, axis=2), dropped
+
+
+def _maps(hybrid: Complexes, sampling: Sampling, coil_noise: float) -> tuple[Complexes, Floats]:
+    n_rows, n_columns = hybrid.shape[1], sampling.mask.shape[-1]
+    # The maps are periodic. Without a margin, anatomy at both ends of the readout would pass for wrapped.
+    margin = 0 if sampling.is_2d else round(ROW_MARGIN * n_rows)
+    period = n_rows + 2 * margin
+    centre_rows, centre_columns = _calibration_region(sampling, period)
+    centre = hybrid[..., np.searchsorted(sampling.measured_columns, centre_columns)]
+    centre = _centred(fft.fft, np.pad(centre, ((0, 0), (margin, margin), (0, 0))), axis=1)[:, centre_rows]
+    row_positions = (np.arange(n_rows) - n_rows // 2) / period
+    column_positions = (np.arange(n_columns) - n_columns // 2) / n_columns
+    return estimate_maps(centre, coil_noise * np.sqrt(n_rows / period), row_positions, column_positions)
+
+
+def _unit_covariance(vectors: Complexes) -> Complexes:
+    """(row, coil, sample) in, (row, coil, coil) with a trace of 1 out."""
+    covariance = vectors @ vectors.conj().transpose(0, 2, 1)
+    return covariance / (np.einsum("rcc->r", covariance).real[:, None, None] + np.float32(TINY))
+
+
+def _centred(transform: Callable[..., Complexes], lines: Complexes, axis: int) -> Complexes:
+    return fft.fftshift(transform(fft.ifftshift(lines, axis), axis=axis, norm="ortho"), axis)
+
+
+def _calibration_region(sampling: Sampling, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of the largest fully measured box that is centred on the origin of k-space."""
+    n_columns = sampling.mask.shape[-1]
+    measured = np.broadcast_to(sampling.measured, (n_rows, n_columns))
+
+    def around(length: int, n: int) -> np.ndarray:
+        return np.arange(n) + length // 2 - n // 2
+
+    def box(n: int) -> tuple[np.ndarray, np.ndarray]:
+        return around(n_rows, min(n_rows, n if sampling.is_2d else MOST_CENTRE_ROWS)), around(n_columns, n)
+
+    sizes = range(min(MOST_CENTRE_COLUMNS, n_columns), 0, -1)
+    return box(next((n for n in sizes if measured[np.ix_(*box(n))].all()), 1))

@@ -1,0 +1,152 @@
+"""What was measured of a batch of slices, as every backbone, method and stage takes it."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from napari_uqrecon.io.arrays import Complexes, Floats
+from napari_uqrecon.io.sampling import Sampling
+from napari_uqrecon.mri import compression
+from napari_uqrecon.mri.batched import Batched
+from napari_uqrecon.mri.blas import single_threaded_blas
+from napari_uqrecon.mri.encoding import Encoding
+from napari_uqrecon.mri.zero_filled import ZeroFilled, zero_fill_lines
+
+LEAST_LEVEL = 1e-3  # standard deviations; keeps logarithms finite
+ABSENT = torch.zeros(())
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement(Batched):
+    """In fastMRI's normalised units unless stated. The `slice` axis holds an item amid its neighbours."""
+
+    image: Tensor  # (item, 1, row, column) zero-filled, with mean 0 and deviation 1
+    facts: Tensor = ABSENT  # (item, fact, row, 1) what is known of the scan without a reference
+    # These five are (item, 1, 1, 1).
+    mean: Tensor = ABSENT  # of the zero-filled image, in the file's units
+    deviation: Tensor = ABSENT  # likewise; 0 for an empty slice
+    gain: Tensor = ABSENT  # from the file's units to normalised ones
+    noise: Tensor = ABSENT  # root mean square over all coils
+    spike: Tensor = ABSENT  # root mean square that spikes in k-space add to the image
+    mask: Tensor = ABSENT  # (item, 1, 1 or row, column) true where measured
+    kspace: Tensor = ABSENT  # (item, slice, coil, row, measured column) in the file's units
+    # What `with_coil_maps` adds. Coils are virtual ones.
+    coil_images: Tensor = ABSENT  # (item, slice, coil, row, column) zero-filled
+    maps: Tensor = ABSENT  # (item, slice, set, coil, row, column)
+    eigenvalues: Tensor = ABSENT  # (item, slice, set, row, column) near 1 where the set holds signal
+    known: Tensor = ABSENT  # (item, 1, 1, 1 or row, column) the mask with the zero padding, in FFT order
+    compression: Tensor = ABSENT  # (item, slice, coil, row, real coil)
+    dropped_power: Tensor = ABSENT  # (item, slice, row, 1) mean power in a pixel that compression left out
+    # These hold for the whole batch. Training's examples, whose masks differ, have no sampling.
+    sampling: Sampling | None = None
+    n_coils: int = 1  # real ones
+
+    @classmethod
+    def of(cls, kspaces: Sequence[Complexes], sampling: Sampling, image_shape: tuple[int, int]) -> Self:
+        """One item, from the (coil, row, column) k-space of neighbouring slices. No unsampled value gets into it."""
+        lines = [sampling.take_lines(kspace) for kspace in kspaces]
+        zero_filled = zero_fill_lines(lines[len(lines) // 2], sampling, image_shape)
+        mean = float(zero_filled.image.mean(dtype=np.float64))
+        # A flat image, such as one spike gives, must not pass for an empty slice with no error.
+        deviation = max(float(zero_filled.image.std(ddof=1, dtype=np.float64)), LEAST_LEVEL * mean)
+        unit = deviation or 1.0
+        levels = {"mean": mean, "deviation": deviation, "gain": 1 / unit}
+        levels |= {"noise": zero_filled.noise_level / unit, "spike": zero_filled.spike_level / unit}
+        tensors: dict[str, Any] = {name: torch.tensor(level).view(1, 1, 1, 1) for name, level in levels.items()}
+        return cls(
+            image=_item((zero_filled.image[None] - np.float32(mean)) / np.float32(unit)),
+            facts=_item(_facts(zero_filled, sampling, len(lines[0]), mean, unit)[..., None]),
+            **tensors,
+            mask=_item(np.atleast_2d(sampling.measured)[None].copy()),
+            kspace=_item(lines[0][None] if len(lines) == 1 else np.stack(lines)),
+            sampling=sampling,
+            n_coils=len(lines[0]),
+        )
+
+    @property
+    def zero_filled(self) -> Floats:
+        """(item, row, column) in the file's units."""
+        return self.in_file_units(self.image).clamp_(min=0)[:, 0].numpy()
+
+    def normalised(self, image: Floats) -> Tensor:
+        """(row, column) in the file's units, as (item, 1, row, column)."""
+        return (torch.from_numpy(image) - self.mean) * self.gain
+
+    def in_file_units(self, images: Tensor) -> Tensor:
+        return images * self.deviation + self.mean
+
+    @property
+    def encoding(self) -> Encoding:
+        """The forward and adjoint operators and the solver, under the coil maps."""
+        return Encoding(self.maps, self.known)
+
+    @property
+    def rows_are_independent(self) -> bool:
+        """False where a 2-D mask or whole k-space ties the rows together."""
+        return not self.kspace.ndim and (not self.maps.ndim or self.encoding.rows_are_independent)
+
+    def gridded(self) -> Tensor:
+        """(item, slice, coil, row, column) k-space, zero where it was not measured."""
+        grid = self.kspace.new_zeros(*self.kspace.shape[:-1], self.mask.shape[-1])
+        return grid.masked_scatter_(self.mask.any(dim=2)[:, :, None, None], self.kspace * self.gain[..., None])
+
+    def without_kspace(self) -> Self:
+        """It is large, and a backbone that does not read it need not store or move it."""
+        return dataclasses.replace(self, kspace=ABSENT)
+
+    def with_coil_maps(self, most_coils: int, most_row_coils: int | None) -> Self:
+        """For one item. Coils are compressed to `most_coils`, and then each row's to `most_row_coils`."""
+        assert self.sampling is not None
+        hybrids, noise = self._hybrids(), self.noise.item()
+        with single_threaded_blas:
+            found = [compression.fit_coils(one, self.sampling, noise, most_coils, most_row_coils) for one in hybrids]
+        weights, maps, eigenvalues = (_item(np.stack(part)) for part in zip(*found, strict=True))
+        known = _item(np.atleast_2d(np.fft.ifftshift(self.sampling.known)).astype(np.float32)[None, None])
+        return self._through(hybrids, compression=weights, maps=maps, eigenvalues=eigenvalues, known=known)
+
+    def replace(self, kspaces: Sequence[Complexes]) -> Self:
+        """Other k-space of the same slices, such as one with a lesion added, under the same mask and coil maps."""
+        assert self.sampling is not None
+        new = self.of(kspaces, self.sampling, (self.image.shape[2], self.image.shape[3]))
+        if self.maps.ndim:
+            kept = {name: getattr(self, name) for name in ("compression", "maps", "eigenvalues", "known")}
+            new = new._through(new._hybrids(), **kept)
+        return new if self.kspace.ndim else new.without_kspace()
+
+    def _hybrids(self) -> list[Complexes]:
+        """With a column mask, rows are independent, so the readout is cropped as soon as it is transformed."""
+        n_rows = self.kspace.shape[3] if self.mask.shape[2] > 1 else self.image.shape[2]
+        return [compression.along_readout(lines, n_rows) for lines in self.kspace[0].numpy() * self.gain.numpy()]
+
+    def _through(self, hybrids: list[Complexes], **coils: Any) -> Self:
+        assert self.sampling is not None
+        with single_threaded_blas:
+            pairs = zip(hybrids, coils["compression"][0].numpy(), strict=True)
+            found = [compression.virtual_images(hybrid, weights, self.sampling) for hybrid, weights in pairs]
+        images, dropped = (_item(np.stack(part)) for part in zip(*found, strict=True))
+        return dataclasses.replace(self, coil_images=images, dropped_power=dropped[..., None], **coils)
+
+
+def _item(array: np.ndarray) -> Tensor:
+    return torch.from_numpy(array)[None]
+
+
+def _facts(zero_filled: ZeroFilled, sampling: Sampling, n_coils: int, mean: float, unit: float) -> Floats:
+    """(fact, row)."""
+    missing = zero_filled.missing_level / unit
+    facts = [
+        np.log(zero_filled.noise_level / unit + LEAST_LEVEL) / 2 + 1,
+        np.log(missing + LEAST_LEVEL) + 1,
+        np.log(np.sqrt(np.mean(missing**2)) + LEAST_LEVEL) + 1,
+        np.log(sampling.effective_acceleration / 4) * 2,
+        np.log(min(sampling.centre_lines / sampling.mask.shape[-1], 0.3) / 0.08),
+        np.log(min(n_coils, 16)) - 1.4,
+        float(sampling.is_2d),
+        min(mean / unit, 4.0) - 1,
+    ]
+    return np.stack(np.broadcast_arrays(*facts)).astype(np.float32)

@@ -1,0 +1,122 @@
+"""Say, without a reference, whether a scan is one that the calibration holds for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from pydantic import PositiveFloat, PositiveInt
+
+from napari_uqrecon.io.arrays import bright_level
+from napari_uqrecon.io.schema import Schema
+
+if TYPE_CHECKING:
+    from napari_uqrecon.mri.measurement import Measurement
+
+# How far past the calibration scans' own range a scan may lie, as a factor.
+ACCELERATION_MARGIN = 1.25
+COIL_MARGIN = 2.0
+NOISE_MARGIN = 1.5
+CENTRE_MARGIN = 1.5
+LEAST_CENTRE_LINES = 4
+MOST_SKIPPED_ROWS = 0.2
+LEAST_SPIKE = 0.002  # of bright tissue; weaker ones cannot be seen
+FALSE_ALARMS = 0.04  # of the calibration slices, taken for moved
+LEAST_MOTION = 0.0  # log odds
+MOVED_SHARE = 0.2  # of a scan's slices; fewer are widened without a warning
+
+
+@dataclass(frozen=True)
+class Readings:
+    """What one slice shows of its scan. Levels are shares of bright tissue."""
+
+    acceleration: float
+    is_2d: bool
+    skipped_row_share: float
+    centre_lines: int
+    centre_share: float  # of the measured lines
+    n_coils: int
+    noise: float
+    spike: float
+    motion: float | None  # log odds, if the model has a network for it
+    is_empty: bool
+
+    @classmethod
+    def of(cls, measurement: "Measurement", motion: float | None = None) -> Self:
+        sampling = measurement.sampling
+        assert sampling is not None
+        bright = bright_level(measurement.zero_filled[0, ::2, ::2]) * measurement.gain.item()
+        return cls(
+            acceleration=sampling.effective_acceleration,
+            is_2d=sampling.is_2d,
+            skipped_row_share=sampling.skipped_row_share,
+            centre_lines=sampling.centre_lines,
+            centre_share=sampling.centre_lines / len(sampling.measured_columns),
+            n_coils=measurement.n_coils,
+            noise=measurement.noise.item() / bright,
+            spike=measurement.spike.item() / bright,
+            motion=motion,
+            is_empty=not measurement.deviation,
+        )
+
+
+class FitRanges(Schema):
+    """What the calibration scans spanned."""
+
+    accelerations: tuple[PositiveFloat, PositiveFloat]
+    coils: tuple[PositiveInt, PositiveInt]
+    column_masks: bool
+    point_masks: bool
+    least_centre_share: float
+    most_noise: float
+    most_motion: float | None = None
+
+    @classmethod
+    def spanning(cls, slices: Sequence[Readings]) -> Self:
+        accelerations, coils = [s.acceleration for s in slices], [s.n_coils for s in slices]
+        motion = [readings.motion for readings in slices if readings.motion is not None]
+        return cls(
+            most_motion=max(float(np.quantile(motion, 1 - FALSE_ALARMS)), LEAST_MOTION) if motion else None,
+            accelerations=(min(accelerations), max(accelerations)),
+            coils=(min(coils), max(coils)),
+            column_masks=any(not readings.is_2d for readings in slices),
+            point_masks=any(readings.is_2d for readings in slices),
+            least_centre_share=min((readings.centre_share for readings in slices if not readings.is_2d), default=0),
+            most_noise=float(np.quantile([readings.noise for readings in slices], 0.98)),
+        )
+
+    def widening(self, readings: Readings) -> float:
+        """A factor for one slice's errors, where it lies past the calibrated acceleration."""
+        return max(1.0, readings.acceleration / self.accelerations[1])
+
+    def sees_motion(self, readings: Readings) -> bool:
+        return readings.motion is not None and self.most_motion is not None and readings.motion > self.most_motion
+
+    def warnings(self, slices: Sequence[Readings]) -> list[str]:
+        """Why the maps of a scan, of which these slices have been seen, may not hold."""
+        slices = [readings for readings in slices if not readings.is_empty]
+        if not slices:
+            return []
+        first, found = slices[0], []
+        low, high = self.accelerations
+        if not low / ACCELERATION_MARGIN <= first.acceleration <= high * ACCELERATION_MARGIN:
+            found.append(
+                f"The acceleration, {first.acceleration:.1f}x, is outside the calibrated {low:.1f}x to {high:.1f}x."
+            )
+        least_share = self.least_centre_share / CENTRE_MARGIN
+        if first.skipped_row_share > MOST_SKIPPED_ROWS:
+            found.append("The mask skips whole rows, which no model is calibrated for. Are rows and columns swapped?")
+        elif not (self.point_masks if first.is_2d else self.column_masks):
+            found.append(f"The model is not calibrated for {'2-D' if first.is_2d else 'column'} masks.")
+        elif first.centre_lines < LEAST_CENTRE_LINES or (not first.is_2d and first.centre_share < least_share):
+            found.append("The sampled centre of k-space is narrower than any that the model is calibrated for.")
+        low, high = self.coils
+        if not low / COIL_MARGIN < first.n_coils <= high * COIL_MARGIN:
+            found.append(f"The scan has {first.n_coils} coil(s), and the model is calibrated for {low} to {high}.")
+        if np.median([readings.noise for readings in slices]) > self.most_noise * NOISE_MARGIN:
+            found.append("The scan is noisier than any that the model is calibrated for.")
+        if n_spiked := sum(readings.spike > LEAST_SPIKE for readings in slices):
+            found.append(f"k-space has a spike in {n_spiked} slice(s), which lays stripes over the image.")
+        if (n_moved := sum(map(self.sees_motion, slices))) > MOVED_SHARE * len(slices):
+            found.append(f"{n_moved} slice(s) show ghosts like those of motion.")
+        return found

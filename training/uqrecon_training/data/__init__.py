@@ -1,0 +1,1 @@
+"""What training draws from: files, their split by patient, and undersampled examples."""

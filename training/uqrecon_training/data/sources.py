@@ -1,0 +1,71 @@
+"""What training draws slices from: fastMRI files, or images that are simulated on the fly."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from napari_uqrecon.io.discovery import HDF5_SUFFIXES, find_files
+from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.hdf5 import kind_of
+from napari_uqrecon.io.volume import UNKNOWN_PATIENT, Volume, open_volume
+from uqrecon_training.simulation.images import IMAGE_SUFFIXES, load_anatomy, subject_of
+from uqrecon_training.simulation.scanner import SimulatedScan, SimulationRanges
+
+MOST_NAMED = 20
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    patient: str | None  # None where it is unknown
+    n_slices: int
+    volume: Volume | None = None  # None for an image to simulate from
+
+    @property
+    def is_simulated(self) -> bool:
+        return self.volume is None or self.volume.is_simulated
+
+    def scan(self, ranges: SimulationRanges, rng: np.random.Generator) -> Volume | SimulatedScan:
+        return self.volume or SimulatedScan(load_anatomy(self.path), ranges, rng)
+
+
+def index_sources(folder: Path, acquisitions: Sequence[str] | None) -> list[Source]:
+    """Every usable file under `folder`. Bad files are all named in one refusal."""
+    if not folder.expanduser().is_dir():
+        raise UqreconError(f"{folder}: no such folder")
+    paths = find_files([folder], HDF5_SUFFIXES + IMAGE_SUFFIXES, recursive=True)
+    # Pictures beside k-space files are previews, not data.
+    scans = [path for path in paths if path.suffix.lower() in HDF5_SUFFIXES]
+    sources, faults = [], []
+    for path in scans or paths:
+        try:
+            sources.append(_scan_source(path, acquisitions) if scans else _image_source(path))
+        except UqreconError as error:
+            faults.append(str(error))
+    if len(faults) > 1:
+        more = [f"and {len(faults) - MOST_NAMED} more"] if len(faults) > MOST_NAMED else []
+        faults = [f"{len(faults)} files cannot be trained on:", *faults[:MOST_NAMED], *more]
+    if faults:
+        raise UqreconError("\n".join(faults))
+    if not any(sources):
+        wanted = f" with acquisition {' or '.join(acquisitions)}" if acquisitions else ""
+        raise UqreconError(f"{folder}: holds no scan{wanted}")
+    return [source for source in sources if source]
+
+
+def _scan_source(path: Path, acquisitions: Sequence[str] | None) -> Source | None:
+    if kind_of(path) == "result":
+        return None
+    volume = open_volume(path)
+    if acquisitions and volume.acquisition not in acquisitions:
+        return None
+    if volume.sampling is not None:
+        raise UqreconError(f"{path}: is already undersampled, and training needs fully sampled scans")
+    patient = None if volume.patient_id == UNKNOWN_PATIENT else volume.patient_id
+    return Source(volume.path, patient, volume.n_slices, volume)
+
+
+def _image_source(path: Path) -> Source:
+    return Source(path.absolute(), subject_of(path), len(load_anatomy(path.absolute()).images))

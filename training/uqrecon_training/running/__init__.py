@@ -1,0 +1,1 @@
+"""Run stages into a model folder, on one device or many."""

@@ -1,0 +1,1 @@
+"""What each network learns, and from which others."""

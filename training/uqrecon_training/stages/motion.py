@@ -1,0 +1,41 @@
+"""The stage that teaches the fit check to see motion."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from napari_uqrecon.methods.base import Estimate, Networks, single_image
+from napari_uqrecon.mri.measurement import Measurement
+from napari_uqrecon.networks.architectures import ContextArchitecture, NetworkSpec
+from napari_uqrecon.trust import motion
+from uqrecon_training.data.example import Example
+from uqrecon_training.recipe import Recipe
+from uqrecon_training.stages import losses
+from uqrecon_training.stages.methods.two_stage import member_stages
+from uqrecon_training.stages.stage import Plan, Stage, Teacher
+
+ARCHITECTURE = ContextArchitecture(channels=16, pools=3)
+
+
+def with_motion_check(plan: Plan, recipe: Recipe) -> Plan:
+    if recipe.training.budgets.motion is None:
+        return plan
+    member = member_stages(recipe)[0]
+    spec = NetworkSpec(architecture=ARCHITECTURE, reconstructs=False, outputs=2, evidence=recipe.backbone.n_evidence)
+    teachers = (Teacher(first_member, (member.name,)),)
+    stage = Stage({motion.NETWORK: spec}, objective, "motion", recipe.training.budgets.motion, teachers)
+    return Plan([*plan.stages, stage], [*plan.groundwork, member])
+
+
+def first_member(networks: Networks, measurement: Measurement) -> Estimate:
+    return single_image(networks["member-0"], measurement)
+
+
+def objective(networks: Sequence[nn.Module], batch: Example) -> Tensor:
+    frozen, moved = batch.frozen[0], batch.moved
+    found = motion.look_for_motion(networks[0], batch.measurement, frozen.reconstruction)
+    seen = functional.binary_cross_entropy_with_logits(found.score(batch.measurement.image), moved.flatten())
+    locally = functional.binary_cross_entropy_with_logits(found.log_odds, moved.expand_as(found.log_odds))
+    error = (batch.target - frozen.mean).abs()
+    return seen + locally + losses.nmse((found.log_variance / 2).exp() * moved, error * moved)
