@@ -9,11 +9,18 @@
 #SBATCH --gpus-per-node=4
 #SBATCH --cpus-per-task=8
 #SBATCH --time=48:00:00
-#SBATCH --signal=TERM@120
+#SBATCH --signal=B:USR1@180
 #SBATCH --requeue
+#SBATCH --open-mode=append
 set -euo pipefail
+
+# SLURM does not requeue a job at its time limit, so the job asks for that three minutes before.
+# Requeuing sends the ranks SIGTERM, on which they write a checkpoint.
+trap 'scontrol requeue "$SLURM_JOB_ID"; wait' USR1
 
 stages=(--stages "member-$SLURM_ARRAY_TASK_ID")
 [ "${3:-}" = rest ] && stages=()
+# In the background, because bash runs no trap while it waits for a command in the foreground.
 srun uqrecon-train fit paper-unet --data "$1" -o "$2" \
-    --devices "$SLURM_NTASKS_PER_NODE" --nodes "$SLURM_NNODES" "${stages[@]}"
+    --devices "$SLURM_NTASKS_PER_NODE" --nodes "$SLURM_NNODES" "${stages[@]}" &
+wait $!

@@ -15,8 +15,11 @@ from uqrecon_training.cli import app as training_app
 sys.modules["triton"] = None
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
+        if "train" in item.fixturenames or item.path.stem in ("test_adoption", "test_regression", "test_training"):
+            item.add_marker(pytest.mark.training)
         if "cuda" in item.keywords and not torch.cuda.is_available():
             item.add_marker(pytest.mark.skip(reason="needs an NVIDIA GPU"))
 

@@ -1,4 +1,4 @@
-"""Feeds corrupted copies of our own files to the product. Run by test_corruption.py, under its caps."""
+"""Feeds corrupted copies of our own files to the product. Run by test_stored_files.py, under its caps."""
 
 import faulthandler
 import random

@@ -1,15 +1,18 @@
 """Small scans that the tests write. They use fastmri and plain numpy, and none of the product's code."""
 
+import csv
 from functools import cache
 from pathlib import Path
 
 import h5py
+import ismrmrd
 import numpy as np
 from scipy import ndimage
 from skimage.data import shepp_logan_phantom
 from skimage.transform import resize
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
+STORED = Path(__file__).parent / "format_1"
 AXES = (-2, -1)
 
 
@@ -96,6 +99,27 @@ def write_scan(path, kspace=None, image_shape=None, fov=(128.0, 96.0, 3.0), **at
         ismrmrd_header=header(kspace.shape[2:], target.shape[1:], fov),
         **{"reconstruction_esc" if single else "reconstruction_rss": target},
     )
+
+
+def write_ismrmrd(path, lines, trajectory="cartesian"):
+    """Each line is its samples, a flag, a position along the slices, and its counters."""
+    with ismrmrd.Dataset(path) as dataset:
+        xml = header((48, 40), (48, 40), extra="<subjectInformation><patientID>secret</patientID></subjectInformation>")
+        dataset.write_xml_header(xml.replace("</encoding>", f"<trajectory>{trajectory}</trajectory></encoding>"))
+        for samples, flag, position, counters in lines:
+            line = ismrmrd.Acquisition.from_array(np.ascontiguousarray(samples), center_sample=24)
+            line.position[2], line.slice_dir[2] = position, 1
+            for name, value in counters.items():
+                setattr(line.idx, name, value)
+            if flag:
+                line.set_flag(flag)
+            dataset.append_acquisition(line)
+    return path
+
+
+def read_rows(folder):
+    with (folder / "metrics.csv").open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
 
 
 def column_mask(width, step=4, centre=8):

@@ -2,19 +2,24 @@
 
 import argparse
 import os
+import sys
+import types
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from fastmri.data import transforms
 from fastmri.data.subsample import RandomMaskFunc
 from fastmri.models import Unet
+from lightning.pytorch.callbacks import ModelCheckpoint
 
 import napari_uqrecon as uq
 from napari_uqrecon.networks.architectures import CUSTOM_BUILDERS
 from scans import make_kspace, write_scan
+from uqrecon_training import adopt
 from uqrecon_training.adopt import adopt_modules
 
 SMOKE = ("--recipe", "smoke", "--set", "training.steps=2", "--device", "cpu")
@@ -108,3 +113,29 @@ def test_any_module(cohort, cropped, tmp_path):
     CUSTOM_BUILDERS.clear()
     with pytest.raises(uq.UqreconError, match="register_network"):
         uq.load_model(tmp_path / "m").predict(cropped)
+
+
+def test_our_own_residual_unet_is_adopted_as_one(train, unet, cohort, cropped, tmp_path):
+    torch.save(safetensors.torch.load_file(unet.folder / "student.safetensors"), tmp_path / "ours.pt")
+    printed = train("adopt", tmp_path / "ours.pt", "--data", cohort, "-o", tmp_path / "m", *SMOKE)
+    assert_reproduces(tmp_path / "m", cropped, unet.predict(cropped).reconstruction)
+    assert ("trained and calibrated" in printed.stdout, printed.stderr) == (True, "")
+
+
+def test_a_network_that_loses_to_zero_filling_is_not_passed_as_good(train, cohort, tmp_path):
+    torch.save(Unet(1, 1, 4, 2).state_dict(), tmp_path / "untrained.pt")
+    printed = train("adopt", tmp_path / "untrained.pt", "--data", cohort, "-o", tmp_path / "m", *SMOKE)
+    assert "dB worse than zero filling" in printed.stderr
+    assert "trained and calibrated" not in printed.stdout
+
+
+def test_callback_classes_and_paths_of_any_python_are_harmless(tmp_path, monkeypatch):
+    state, module = Unet(1, 1, 4, 2).state_dict(), types.ModuleType("pathlib._local")
+    module.PosixPath = type(
+        "PosixPath", (), {"__module__": "pathlib._local", "__reduce__": lambda s: (type(s), ("d",))}
+    )
+    with monkeypatch.context() as patch:  # as Python 3.13 pickles a path
+        patch.setitem(sys.modules, "pathlib._local", module)
+        stored = {"state_dict": state, "callbacks": {ModelCheckpoint: {"dirpath": module.PosixPath()}}}
+        torch.save(stored, tmp_path / "a.ckpt")
+    torch.testing.assert_close(dict(adopt.read_checkpoint(tmp_path / "a.ckpt")[1].state_dict()), dict(state))

@@ -13,7 +13,7 @@ import pytest
 
 import napari_uqrecon as uq
 from napari_uqrecon.inference.card import PRETRAINED
-from scans import column_mask, header, make_kspace, write_raw, write_scan
+from scans import anatomy, column_mask, header, make_kspace, write_raw, write_scan
 
 UNET = ("--model", "unet")
 
@@ -94,6 +94,8 @@ def test_shards_cover_a_folder_once(uqrecon, cohort, tmp_path, monkeypatch):
         (["--device", "tpu"], "unknown device"),
         (["--precision", "int8"], "unknown precision"),
         (["--level", 90], "interval level"),
+        (["--level", "nan"], "interval level"),
+        (["--acceleration", "nan"], "acceleration"),
     ],
 )
 def test_bad_options_are_one_line(uqrecon, scan, tmp_path, options, cause):
@@ -105,7 +107,7 @@ def test_bad_options_are_one_line(uqrecon, scan, tmp_path, options, cause):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"format_version": 1', '"format_version": 2', "newer"),
+        ('"format_version": 1', '"format_version": 3', "newer"),
         ('"channels": 16', '"channels": 12', "do not fit"),
         ('"channels": 16', '"channels": 512', "do not fit"),
         ('"sha256": "', '"sha256": "0', "damaged"),
@@ -218,19 +220,19 @@ def test_calibrated_copy_makes_the_interval_hold(uqrecon, smoke, tmp_path):
     def site(number):
         return write_scan(
             tmp_path / ("new" if number > 8 else "site") / f"{number}.h5",
-            make_kspace((2, 4, 64, 64), 20 + number, noise=0.15),
+            make_kspace((2, 4, 64, 64), 20 + number, noise=0.06),
         )
 
     paths = [site(number) for number in range(13)]
     command = ("calibrate", tmp_path / "site", "-o", tmp_path / "local", "--model", smoke, "--method", "two-stage")
     assert "at least 81 %" in uqrecon(*command, "--mask", "equispaced_fraction").stdout
-    coverage = {}
+    coverage, head = {}, anatomy((64, 64)) > 0.3
     for folder in (smoke, tmp_path / "local"):
         shares = []
         for path in paths[9:]:
             result = uq.load_model(folder).predict(path, "two-stage", mask="equispaced_fraction")
             reference = uq.read_reference(uq.open_volume(path))
-            shares.append(((result.lower <= reference) & (reference <= result.upper)).mean())
+            shares.append(((result.lower <= reference) & (reference <= result.upper))[:, head].mean())
         coverage[folder.name] = np.mean(shares)
     assert coverage["local"] == pytest.approx(0.9, abs=0.025)
     assert coverage["smoke"] != pytest.approx(0.9, abs=0.025)

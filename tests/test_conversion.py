@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import napari_uqrecon as uq
-from scans import column_mask, header, make_kspace
+from scans import column_mask, make_kspace, write_ismrmrd
 
 GENERATE = "ismrmrd_generate_cartesian_shepp_logan"
 needs_ismrmrd_tools = pytest.mark.skipif(not shutil.which(GENERATE), reason="needs ismrmrd-tools")
@@ -40,22 +40,6 @@ def test_accelerated_ismrmrd_keeps_its_calibration_lines(uqrecon, tmp_path):
     for offset in (0, 1):
         expected = sorted({*range(offset, 64, 4), *range(24, 40)})
         assert np.flatnonzero(uq.open_volume(tmp_path / f"{offset}.h5").sampling.mask).tolist() == expected
-
-
-def write_ismrmrd(path, lines, trajectory="cartesian"):
-    """Each line is its samples, a flag, a position along the slices, and its counters."""
-    with ismrmrd.Dataset(path) as dataset:
-        xml = header((48, 40), (48, 40), extra="<subjectInformation><patientID>secret</patientID></subjectInformation>")
-        dataset.write_xml_header(xml.replace("</encoding>", f"<trajectory>{trajectory}</trajectory></encoding>"))
-        for samples, flag, position, counters in lines:
-            line = ismrmrd.Acquisition.from_array(np.ascontiguousarray(samples), center_sample=24)
-            line.position[2], line.slice_dir[2] = position, 1
-            for name, value in counters.items():
-                setattr(line.idx, name, value)
-            if flag:
-                line.set_flag(flag)
-            dataset.append_acquisition(line)
-    return path
 
 
 def test_noise_averages_slice_order_and_separate_calibration(uqrecon, tmp_path):

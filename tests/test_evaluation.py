@@ -1,9 +1,9 @@
 """Metrics against independent answers, and `uqrecon evaluate`."""
 
-import csv
 import json
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -17,12 +17,7 @@ from napari_uqrecon.analysis.lesions import Lesion, probe
 from napari_uqrecon.analysis.map_metrics import MapSums, pixel_terms
 from napari_uqrecon.analysis.regions import suspect_regions
 from napari_uqrecon.analysis.summary import bootstrap_interval
-from scans import anatomy, column_mask, crop, make_kspace, write_raw, write_scan
-
-
-def read_rows(folder):
-    with (folder / "metrics.csv").open(encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
+from scans import anatomy, column_mask, crop, make_kspace, read_rows, rss, write_raw, write_scan
 
 
 @pytest.mark.parametrize(("shape", "scale"), [((40, 40), 1e-4), ((61, 37), 120)])
@@ -194,3 +189,59 @@ def test_only_unscored_files_still_give_a_report(uqrecon, tmp_path):
     path = write_raw(tmp_path / "test.h5", kspace=kspace * column_mask(64))
     uqrecon("evaluate", path, "-o", tmp_path, "--model", "unet", "--method", "distilled")
     assert json.loads((tmp_path / "summary.json").read_text())["without_reference"] == ["test.h5"]
+
+
+def test_methods_are_never_ranked_across_backbones_unasked(uqrecon, tmp_path):
+    def pairs(*options):
+        uqrecon("evaluate", write_scan(tmp_path / "a.h5", make_kspace((1, 2, 64, 64))), "-o", tmp_path, *options)
+        (group,) = json.loads((tmp_path / "summary.json").read_text())["groups"]
+        return {(f"{pair['model']}/{pair['method']}", pair["against"]) for pair in group["paired"]}
+
+    plain = pairs()
+    assert {(method.split("/")[0], against) for method, against in plain} == {
+        ("adaptive-cs", "adaptive-cs/two-stage"),
+        ("unet", "unet/two-stage"),
+    }
+    two = ("--method", "two-stage", "--method", "multi-task", "--overwrite")
+    assert pairs(*two) == {("unet/multi-task", "unet/two-stage")}
+    asked = pairs(*two, "--model", "adaptive-cs", "--model", "unet")
+    assert asked == {("unet/multi-task", "unet/two-stage"), ("unet/two-stage", "adaptive-cs/two-stage")}
+
+
+def test_one_methods_refusal_leaves_the_others_their_scores(uqrecon, adopted_varnet, scan, tmp_path):
+    models = ("--model", adopted_varnet[1], "--model", "unet", "--method", "two-stage")
+    printed = uqrecon("evaluate", scan, "-o", tmp_path, *models, "--mask", "random_2d", status=1)
+    assert "column masks only" in printed.stderr
+    assert [row["model"] for row in read_rows(tmp_path)] == ["unet"]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda target: target, None),
+        (lambda target: target[:, ::-1], "flipped top to bottom"),
+        (lambda target: target[:, :, ::-1], "flipped left to right"),
+        (lambda target: target[::-1], "reverse order"),
+        (lambda target: target.swapaxes(1, 2), "transposed"),
+        (lambda target: target * 100, "scaled"),
+        (lambda target: target * 0.8, "scaled"),
+        (lambda target: np.fft.fftshift(target, (1, 2)), "not an image of"),
+    ],
+)
+def test_an_undersampled_scans_target_must_match_it(uqrecon, tmp_path, change, cause):
+    kspace, mask = make_kspace((3, 4, 96, 96)), column_mask(96)
+    path = write_raw(tmp_path / "a.h5", kspace=kspace * mask, reconstruction_rss=change(rss(kspace)))
+    printed = uqrecon("evaluate", path, "-o", tmp_path, "--model", "unet", "--method", "distilled").stderr
+    assert cause in printed if cause else "reference" not in printed
+    assert (read_rows(tmp_path)[0]["has_reference"] == "True") == (cause is None)
+
+
+def test_evaluate_needs_a_few_bytes_a_voxel(uqrecon, tmp_path):
+    peaks = []
+    for n_slices in (8, 40, 200):
+        path = write_raw(tmp_path / "a.h5", kspace=make_kspace((1, 1, 128, 128)).repeat(n_slices, 0))
+        tracemalloc.start()
+        uqrecon("evaluate", path, "-o", tmp_path / str(n_slices), "--model", "unet", "--method", "distilled")
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert (peaks[2] - peaks[1]) / (160 * 128 * 128) < 12

@@ -94,7 +94,7 @@ def test_reviews_from_two_windows_are_all_kept_and_export_as_text(scan, tmp_path
 def test_a_read_only_folder_keeps_its_review_elsewhere(scan, monkeypatch):
     monkeypatch.setattr(os, "access", lambda *_: False)
     assert save_mark(scan, Mark(verdict="doubtful")).parent != scan.parent
-    assert load_review(scan).verdict == "doubtful"
+    assert load_review(scan).verdicts == ["doubtful"]
 
 
 def test_a_damaged_review_is_never_replaced(scan):

@@ -16,7 +16,7 @@ from napari_uqrecon.networks.architectures import NetworkSpec, UnetArchitecture
 from napari_uqrecon.networks.mlp import BatchedMlp
 from napari_uqrecon.networks.reconstruction import PhysicsNetwork, Reconstruction
 from napari_uqrecon.networks.thresholded_unet import _Shrink
-from napari_uqrecon.trust.fitting import CalibrationFit
+from napari_uqrecon.trust.fitting import Sample, fit_scales
 from napari_uqrecon.trust.maps import scaled_maps
 from napari_uqrecon.trust.scales import Scales
 from scans import column_mask
@@ -181,17 +181,12 @@ def test_the_adversarial_input_is_a_fast_gradient_sign_step():
 
 def fitted(*patients):
     """Each patient is a number of slices, the spread of its errors, and which pixels are tissue."""
-    fit, one = CalibrationFit(), torch.ones(1, 1, 40, 50)
+    samples, one = [], torch.ones(1, 1, 40, 50)
     for patient, (n_slices, spread, tissue) in enumerate(patients):
-        for _ in range(n_slices):
-            fit.add(
-                patient,
-                SAMPLING,
-                Estimate(Reconstruction(0 * one), one),
-                spread * torch.randn_like(one) * torch.tensor(tissue),
-                tissue,
-            )
-    return fit.result()
+        for index in range(n_slices):
+            errors = spread * torch.randn_like(one) * torch.tensor(tissue)
+            samples.append(Sample.of(patient, SAMPLING, Estimate(Reconstruction(0 * one), one), errors, tissue, index))
+    return fit_scales(samples)
 
 
 def test_gaussian_errors_get_gaussian_scales_whatever_the_air_does():

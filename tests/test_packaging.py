@@ -1,11 +1,13 @@
 """The wheel, the manifest and the rules on imports."""
 
+import graphlib
 import os
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
+import grimp
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -58,3 +60,9 @@ def test_torch_loads_before_or_after_qt(scan, first):
         f"{first}\nfrom qtpy.QtWidgets import QApplication\napp = QApplication([])\nimport napari_uqrecon as uq, sys\n"
     )
     assert "(3, 64, 64)" in run(sys.executable, "-c", code + "print(uq.load_model('unet').predict(sys.argv[1]))", scan)
+
+
+def test_no_files_import_each_other_in_a_circle():
+    graph = grimp.build_graph("napari_uqrecon", "uqrecon_training", cache_dir=None)  # with lazy and typing imports
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(imports) > 100

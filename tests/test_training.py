@@ -18,7 +18,7 @@ from PIL import Image
 
 import napari_uqrecon as uq
 from napari_uqrecon.inference.card import PRETRAINED, read_card
-from napari_uqrecon.io.volume import hash_patient
+from napari_uqrecon.io.identity import keyed, plain_hash
 from napari_uqrecon.methods import all_methods
 from scans import anatomy, column_mask, make_kspace, rss, write_raw, write_scan
 from uqrecon_training.recipe import Recipe, load_recipe, shipped_recipes
@@ -36,6 +36,15 @@ COMMAND = ["env", "OMP_NUM_THREADS=1", sys.executable, "-m", "uqrecon_training",
 
 def weights(folder):
     return {path.name: path.read_bytes() for path in folder.glob("*.safetensors")}
+
+
+def assert_tells_its_error(result, scan, within):
+    """Inside tissue. However little a network has learned, it keeps the anatomy, and calibration sizes its error."""
+    reference = uq.read_reference(uq.open_volume(scan))
+    tissue = reference > 0.3e-4
+    ratio = result.expected_error[tissue].mean() / np.abs(result.reconstruction - reference)[tissue].mean()
+    assert 1 / within < ratio < within, result
+    assert np.corrcoef(result.reconstruction.ravel(), reference.ravel())[0, 1] > 0.5, result
 
 
 @pytest.fixture(scope="module")
@@ -87,14 +96,15 @@ def test_pulsation_lays_ghosts_along_a_few_rows():
     assert touched.any(axis=1).mean() < 0.3 < 0.9 < touched.any(axis=0).mean()
 
 
-def test_smoke_trains_all_nine_on_patients_kept_apart(smoke, scan):
+def test_smoke_trains_all_nine_on_patients_kept_apart(smoke, cohort):
     model = uq.load_model(smoke)
     assert sorted(model.methods) == sorted(all_methods())
+    scan = next(path for path in sorted(cohort.iterdir()) if model.card.calibrated_on.holds(uq.open_volume(path)))
     for method in model.methods:
-        assert model.predict(scan, method).expected_error.min() > 0
+        assert_tells_its_error(model.predict(scan, method), scan, within=1.5)
     trained, calibrated = set(model.card.trained_on.patients), set(model.card.calibrated_on.patients)
     assert (len(trained), len(calibrated)) == (5, 1)
-    assert trained | calibrated == {hash_patient(f"secret{number}") for number in range(6)}
+    assert trained | calibrated == {keyed(plain_hash(f"secret{number}")) for number in range(6)}
     assert len(set(weights(smoke).values())) == len(model.card.networks)
     assert (smoke / "training/logs/member-0.csv").read_text().count("\n") == 13
     assert (
@@ -113,7 +123,7 @@ def test_every_method_trains_on_the_unrolled_backbone_from_images(train, images,
     train("fit", "smoke", "--data", images, "-o", tmp_path / "m", "--device", "cpu", "--set", *settings)
     model = uq.load_model(tmp_path / "m")
     for method in all_methods():
-        assert model.predict(scan, method, mask="random_2d").expected_error.mean() > 0
+        assert_tells_its_error(model.predict(scan, method, mask="random_2d"), scan, within=6)
     assert model.card.calibrated_on.is_simulated
 
 
@@ -136,7 +146,7 @@ def test_training_learns(train, cohort, tmp_path):
 def test_the_split_never_divides_a_patient(cohort, tmp_path):
     for seed in range(8):
         split = Study(load_recipe("smoke", [f"seed={seed}"]), cohort, tmp_path, CPU).split
-        roles = [{source.patient for source in role} for role in (split.fit, split.error, split.calibration)]
+        roles = [{source.patient_id for source in role} for role in (split.fit, split.error, split.calibration)]
         assert sum(map(len, roles)) == len(set.union(*roles)) == 6
     flair = Study(load_recipe("smoke", ["data.acquisitions=[AXFLAIR]"]), cohort, tmp_path, CPU)
     assert len(flair.sources) == 5
@@ -237,7 +247,7 @@ def test_training_on_cuda(train, cohort, scan, tmp_path, settings):
         "seed=1",
         *settings,
     )
-    assert uq.load_model(tmp_path, "cuda").predict(scan).expected_error.min() > 0
+    assert_tells_its_error(uq.load_model(tmp_path, "cuda").predict(scan), scan, within=6)
 
 
 def test_bad_files_are_all_named_before_training(train, cohort, tmp_path):

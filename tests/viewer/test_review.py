@@ -2,6 +2,8 @@
 
 import csv
 import gc
+import subprocess
+import sys
 import threading
 import weakref
 
@@ -262,3 +264,63 @@ def test_napari_finds_the_reader_sample_and_widgets(make_napari_viewer, npe2pm, 
     path = str(write_raw(tmp_path / "hot.h5", kspace=hot))
     ((data, style, _),) = get_reader(path)(path)
     assert style["contrast_limits"][1] < data.max() / 10
+
+
+def test_a_verdict_at_one_acceleration_leaves_the_others(user, marked_scan):
+    review = user.review
+    user.open(marked_scan)
+    for acceleration, verdict in ((8, "rescan"), (2, "acceptable")):
+        review.chooser.acceleration.value = acceleration
+        user.press(review.run_button)
+        user.settle()
+        assert not any(button.isChecked() for button in review.marks.verdicts.values())
+        user.press(review.marks.verdicts[verdict])
+    assert "Also rescan" in review.marks.others.text()
+    assert "rescan, acceptable" in review.volumes.itemText(0)
+
+
+def test_a_screenshot_replaces_no_other_file(uqrecon, marked_scan):
+    before = marked_scan.read_bytes()
+    assert "never overwritten" in uqrecon("view", "--screenshot", marked_scan, status=1).stderr
+    assert marked_scan.read_bytes() == before
+
+
+REOPENING = """
+import gc, sys, time, napari
+from qtpy.QtCore import QEvent
+from qtpy.QtWidgets import QApplication
+
+def run_until(condition):
+    while not condition():
+        QApplication.processEvents()
+        QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+        time.sleep(0.01)
+
+viewer, own = napari.Viewer(), lambda _: None
+viewer.bind_key("j", own)
+keys = dict(viewer.keymap)
+for turn in range(3):
+    dock, panel = viewer.window.add_plugin_dock_widget("napari-uqrecon", "Review")
+    viewer.open(sys.argv[1], plugin="napari-uqrecon")
+    run_until(lambda: len(viewer.layers) > 1 and all("uqrecon_file" not in x.metadata for x in viewer.layers))
+    assert viewer.keymap != keys
+    viewer.window.remove_dock_widget(dock)
+    del dock, panel
+    until = time.monotonic() + 0.2
+    run_until(lambda: time.monotonic() > until)
+    gc.collect()
+    print(viewer.keymap == keys)
+viewer.window.add_plugin_dock_widget("napari-uqrecon", "Review")
+viewer.open(sys.argv[1], plugin="napari-uqrecon")
+until = time.monotonic() + 0.5
+run_until(lambda: time.monotonic() > until)
+viewer.close()  # while it computes
+until = time.monotonic() + 1
+run_until(lambda: time.monotonic() > until)
+gc.collect()
+"""
+
+
+def test_closing_and_reopening_the_dock_crashes_nothing_and_gives_the_keys_back(marked_scan):
+    done = subprocess.run([sys.executable, "-c", REOPENING, marked_scan], capture_output=True, text=True, timeout=200)
+    assert (done.returncode, done.stdout, "Traceback" in done.stderr) == (0, "True\n" * 3, False), done.stderr

@@ -1,43 +1,39 @@
 """Add calibrated uncertainty to reconstructors that are already trained."""
 
-import argparse
+import copy
 import hashlib
-import pathlib
-import pickle
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
+from napari_uqrecon.cli.common import warn
 from napari_uqrecon.inference.devices import choose_device
 from napari_uqrecon.io.errors import UqreconError
-from napari_uqrecon.networks.architectures import (
-    Backbone,
-    CustomArchitecture,
-    NetworkSpec,
-    UnetArchitecture,
-    VarnetArchitecture,
-    register_network,
-)
+from napari_uqrecon.networks.architectures import Backbone, CustomArchitecture, UnetArchitecture, register_network
+from napari_uqrecon.networks.reconstruction import reconstruct
+from uqrecon_training.foreign_weights import read_checkpoint
 from uqrecon_training.recipe import Recipe, load_recipe
 from uqrecon_training.running.ranks import Hardware
 from uqrecon_training.running.study import Study
 
 METHODS = ("two-stage", "quantile", "multi-task")
-FIRST_KERNEL = "down_sample_layers.0.layers.0.weight"
-# Lightning stores its command line beside the weights. These types hold only data.
-INERT_TYPES = [argparse.Namespace, pathlib.PosixPath, pathlib.WindowsPath, pathlib.PurePosixPath]
+N_TRIALS = 4  # slices on which the networks are set against zero filling
 
 
-def adopt_checkpoints(paths: Sequence[Path], data: Path, output: Path, recipe: Recipe, hardware: Hardware) -> None:
+def adopt_checkpoints(
+    paths: Sequence[Path], data: Path, output: Path, recipe: Recipe, hardware: Hardware
+) -> str | None:
+    """Returns a warning if the networks do worse than zero filling."""
     found = [read_checkpoint(path) for path in paths]
     for path, (backbone, _) in zip(paths, found, strict=True):
         if backbone != found[0][0]:
             raise UqreconError(f"{path}: is {backbone}, and {paths[0]} is {found[0][0]}; members must be alike")
-    _adopt(found[0][0], [network for _, network in found], data, output, recipe, hardware)
+    return _adopt(found[0][0], [network for _, network in found], data, output, recipe, hardware)
 
 
 def adopt_modules(
@@ -58,58 +54,9 @@ def adopt_modules(
     _adopt(CustomArchitecture(label=label), trained, Path(data), Path(output), settings, hardware)
 
 
-def read_checkpoint(path: Path) -> tuple[Backbone, nn.Module]:
-    """A fastMRI U-Net or VarNet, from a bare state dict or a Lightning checkpoint. No code in it is run."""
-    try:
-        with torch.serialization.safe_globals(list(INERT_TYPES)):
-            stored = torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError as error:
-        raise UqreconError(
-            f"{path}: is damaged, or holds objects that could run code; if you trust it, load it yourself and "
-            "save its state_dict alone"
-        ) from error
-    except Exception as error:  # a damaged pickle fails in many ways
-        raise UqreconError(f"{path}: not a readable checkpoint ({str(error).partition(chr(10))[0][:120]})") from error
-    state = stored.get("state_dict", stored) if isinstance(stored, Mapping) else {}
-    backbone, weights = _recognise({str(key): value for key, value in state.items() if isinstance(value, Tensor)}, path)
-    network = NetworkSpec(architecture=backbone).build()
-    expected = {name: value.shape for name, value in network.state_dict().items()}
-    for name, shape in expected.items():
-        if name not in weights or weights[name].shape != shape or not weights[name].isfinite().all():
-            raise UqreconError(f"{path}: looks like fastMRI's {backbone.name}, but {name!r} is missing or does not fit")
-    if extra := set(weights) - set(expected) - {"loss.w"}:
-        raise UqreconError(f"{path}: looks like fastMRI's {backbone.name}, but also holds {min(extra)!r}")
-    network.load_state_dict({name: weights[name] for name in expected})
-    return backbone, network
-
-
-def _recognise(state: Mapping[str, Tensor], path: Path) -> tuple[Backbone, dict[str, Tensor]]:
-    """The architecture, and its weights without the prefix of whatever wrapped it."""
-    sensitivity, cascade = "sens_net.norm_unet.unet.", "cascades.0.model.unet."
-    for marker in (cascade + FIRST_KERNEL, FIRST_KERNEL):
-        if key := next((key for key in state if key.endswith(marker)), None):
-            prefix = key.removesuffix(marker)
-            break
-    else:
-        raise UqreconError(f"{path}: holds neither fastMRI's U-Net nor its VarNet")
-    weights = {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}
-
-    def count(pattern: str) -> int:
-        return len({found[1] for key in weights if (found := re.match(rf"{pattern}\.(\d+)\.", key))})
-
-    def unet(at: str, named: str = "") -> dict[str, int]:
-        channels = len(weights.get(at + FIRST_KERNEL, ()))
-        return {f"{named}channels": channels, f"{named}pools": count(f"{at}down_sample_layers")}
-
-    if marker == FIRST_KERNEL:
-        return UnetArchitecture.checked(unet(""), path), weights
-    sizes = {"cascades": count("cascades")} | unet(cascade) | unet(sensitivity, "sensitivity_")
-    return VarnetArchitecture.checked(sizes, path), weights
-
-
 def _adopt(
     backbone: Backbone, members: Sequence[nn.Module], data: Path, output: Path, recipe: Recipe, hardware: Hardware
-) -> None:
+) -> str | None:
     hashes = tuple(map(_hash, members))
     if len(set(hashes)) < len(hashes):
         raise UqreconError("two of the networks have the same weights, and their agreement would pass for certainty")
@@ -120,11 +67,37 @@ def _adopt(
     values["training"]["budgets"]["motion"] = None
     values["data"] |= {"error_share": 0, "rows": None, "error_rows": None, "pooled_rows": None}
     study = Study(Recipe.checked(values, "the recipe"), data, output, hardware, adopted=hashes)
+    gain, residual_gain = _gains(study, members)
+    if isinstance(backbone, UnetArchitecture) and residual_gain > max(gain, 0):
+        # Its weights do not tell that a U-Net's output is a correction to its input. Its errors do.
+        values["backbone"], gain = backbone.model_copy(update={"residual": True}), residual_gain
+        study = Study(Recipe.checked(values, "the recipe"), data, output, hardware, adopted=hashes)
+    loss = None
+    if gain < 0:
+        loss = f"a network does {-gain:.1f} dB worse than zero filling. Was it trained on fastMRI's normalised input?"
+    for warning in filter(None, [*study.warnings, loss]):
+        warn(warning)
     study.run.begin(study.record)
     for index, member in enumerate(members):
         if not study.is_done(stage := study.stages[f"member-{index}"]):
             study.run.finish_stage(stage, [member])
     study.fit()
+    return loss
+
+
+@torch.no_grad()
+def _gains(study: Study, members: Sequence[nn.Module]) -> tuple[float, float]:
+    """The worst member's decibels over zero filling: as it is, and with its input added to its output."""
+    pool, device = replace(study.lesson(study.stages["member-0"]).pool, cache=None), study.hardware.device
+    examples, gains = [pool[number].map(lambda tensor: tensor.to(device)) for number in range(N_TRIALS)], []
+    for member in (copy.deepcopy(member).to(device).eval() for member in members):
+        squares = np.full(3, 1e-12)
+        for example in filter(lambda example: example.measurement.deviation, examples):
+            before, after = example.measurement.image, reconstruct(member, example.measurement).image
+            squares += [(image - example.target).square().mean().item() for image in (before, after, before + after)]
+        gains.append(10 * np.log10(squares[0] / squares[1:]))
+    plain, residual = np.min(gains, axis=0).tolist()
+    return plain, residual
 
 
 def _hash(network: nn.Module) -> str:

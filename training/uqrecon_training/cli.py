@@ -50,8 +50,8 @@ def simulate(
     overwrite: common.Overwrite = False,
 ) -> None:
     """Turn magnitude images into fastMRI-layout scans. --set takes coils, columns and noise, as [LOW,HIGH]."""
-    from napari_uqrecon.io.atomic import refuse_existing
     from napari_uqrecon.io.discovery import find_files
+    from napari_uqrecon.io.volume_writer import scan_output
     from uqrecon_training.recipe import overridden
     from uqrecon_training.simulation.files import output_stems, simulate_file
     from uqrecon_training.simulation.images import IMAGE_SUFFIXES
@@ -62,8 +62,8 @@ def simulate(
         with refusals.attempt(image):
             for copy in range(copies):
                 path = output / (f"{stem}_{copy}.h5" if copies > 1 else f"{stem}.h5")
-                refuse_existing(path, overwrite)
-                simulate_file(image, path, ranges, seed)
+                with scan_output(path, is_simulated=True, overwrite=overwrite).writing() as draft:
+                    simulate_file(image, draft / path.name, ranges, seed)
                 n_written += 1
     say(f"Wrote {n_written} simulated scan(s) to {output}")
     refusals.exit_if_refused()
@@ -79,7 +79,9 @@ def fit(
     output: common.Output,
     methods: Annotated[list[str] | None, typer.Option(help="Default: the recipe's.")] = None,
     overrides: Overrides = None,
-    stages: Annotated[list[str] | None, typer.Option(help="Train only these, such as member-0.")] = None,
+    stages: Annotated[
+        list[str] | None, typer.Option(help="Train only these, such as member-0, and take no locks.")
+    ] = None,
     device: common.Device = "auto",
     devices: Annotated[int, typer.Option(min=1, help="On each node.")] = 1,
     nodes: Annotated[int, typer.Option(min=1)] = 1,
@@ -99,6 +101,8 @@ def fit(
     from uqrecon_training.running.study import Study
 
     study = Study(settings, data, output, hardware)
+    for warning in study.warnings:
+        common.warn(warning)
     if dry_run:
         for line in describe(study):
             say(line)
@@ -127,8 +131,8 @@ def adopt(
     settings, hardware = load_recipe(recipe, overrides or ()), _hardware(device, workers)
     from uqrecon_training.adopt import adopt_checkpoints
 
-    adopt_checkpoints(checkpoints, data, output, settings, hardware)
-    say(f"{output} is trained and calibrated.")
+    loss = adopt_checkpoints(checkpoints, data, output, settings, hardware)
+    say(f"{output} is written, but {loss}" if loss else f"{output} is trained and calibrated.")
 
 
 @app.command(cls=ListsCommand)
@@ -144,11 +148,11 @@ def reproduce(
 ) -> None:
     """Repeat the papers' regression experiments."""
     from napari_uqrecon.inference.loading import require_torch
-    from napari_uqrecon.io.atomic import refuse_existing
+    from uqrecon_training.regression.output import experiment_output
 
     if experiment not in ("curve", "uci"):
         raise UqreconError(f"unknown experiment {experiment!r}; choose curve or uci")
-    refuse_existing(output / "summary.json", overwrite)
+    target = experiment_output(output, overwrite)
     require_torch()
     from uqrecon_training.regression.curve_report import reproduce_curve
     from uqrecon_training.regression.uci_report import reproduce_uci
@@ -156,8 +160,11 @@ def reproduce(
     if experiment == "uci" and data is None:
         raise UqreconError("uci needs --data, the folder that holds the data sets")
     uci = experiment == "uci" and data
-    for line in reproduce_uci(uci, _names(sets or []), output, seed) if uci else reproduce_curve(output, repeats, seed):
-        say(line)
+    with target.writing() as draft:
+        for line in (
+            reproduce_uci(uci, _names(sets or []), draft, seed) if uci else reproduce_curve(draft, repeats, seed)
+        ):
+            say(line)
 
 
 def _names(words: list[str]) -> tuple[str, ...]:

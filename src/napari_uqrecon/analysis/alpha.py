@@ -45,7 +45,7 @@ class AlphaSums:
         }
 
 
-def cross_validated(volumes: Sequence[AlphaSums], patients: Sequence[str]) -> list[dict[str, float]]:
+def cross_validated(volumes: Sequence[AlphaSums], patients: Sequence[int]) -> list[dict[str, float]]:
     """Each volume's scores at the alpha of the other folds. With one patient there is none, and all are NaN."""
     folds = np.unique(patients, return_inverse=True)[1] % N_FOLDS
     sums = np.array([(volume.product, volume.map_squared) for volume in volumes])

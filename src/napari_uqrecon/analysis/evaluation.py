@@ -1,103 +1,186 @@
 """Evaluate methods over many volumes, one at a time. Several processes may share the work and the folder."""
 
-import hashlib
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 
+import xxhash
 from pydantic import ConfigDict
 
+from napari_uqrecon import __version__
 from napari_uqrecon.analysis.lesions import lesion_study
 from napari_uqrecon.analysis.scoring import Score, Scorer, Truth
 from napari_uqrecon.inference.model import Model
 from napari_uqrecon.inference.predictor import Predictor, fill
 from napari_uqrecon.io.arrays import Floats, bright_level
 from napari_uqrecon.io.atomic import write_text
-from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.errors import UqreconError, refusing_lack_of_memory
+from napari_uqrecon.io.identity import people_of
 from napari_uqrecon.io.map_kinds import percent_maps
+from napari_uqrecon.io.output import Output, OvertakenError
 from napari_uqrecon.io.schema import StoredSchema
-from napari_uqrecon.io.volume import UNKNOWN_PATIENT, Volume, hash_patient, open_volume
-from napari_uqrecon.mri.reference import read_reference, reference_reader
+from napari_uqrecon.io.volume import Volume
+from napari_uqrecon.mri.reference import read_reference, reference_reader, target_fault
+
+DIGESTS = re.compile(r"([0-9a-f]{16,32}\s*)+")
 
 
 class VolumeScores(StoredSchema):
     model_config = ConfigDict(ser_json_inf_nan="constants")
 
+    data: str  # changes with any sample of the scan or its reference
     scores: tuple[Score, ...] = ()
-    refusal: str | None = None
+    refusals: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
-class Example:
-    """One slice for a figure: (row, column) images in the file's units, and maps in per cent."""
+class ShownSlice:
+    """For a figure: (row, column) images in the file's units, and maps in per cent."""
 
     title: str
     images: dict[str, Floats]
     maps: dict[str, Floats]
 
 
-@dataclass
-class Gathered:
-    folder: Path
-    scores: list[Score] = field(default_factory=list)
-    refusals: list[str] = field(default_factory=list)
-    examples: list[Example] = field(default_factory=list)
+@dataclass(frozen=True)
+class ScoredVolume:
+    volume: Volume
+    name: str  # its file's, and its content id too if another has that name
+    person: int
+    stored: VolumeScores
 
 
 @dataclass(frozen=True)
 class Evaluation:
     contenders: Sequence[tuple[Model, str]]  # each a model and one of its methods
+    volumes: Sequence[Volume]
     folder: Path
     accelerations: Sequence[float]
     mask: str | None = None
     seed: int = 0
-    acquisitions: Sequence[str] = ()
     lesions: bool = False
 
-    def claim_folder(self, paths: Sequence[Path], overwrite: bool) -> None:
-        """The same evaluation may go on in its folder. Another one's report is replaced only on request."""
-        record, key = (self.folder / "scores" / "evaluation", _digest(self._settings, [p.resolve() for p in paths]))
-        if (self.folder / "report.html").exists() and not overwrite and record.read_bytes() != key.encode():
+    def claim_folder(self, has_report: bool, overwrite: bool) -> None:
+        """The same evaluation may go on in its folder, with more scans too. Another is replaced only on request."""
+        Output.file(self._record, "a record", lambda path: bool(DIGESTS.fullmatch(path.read_text())), overwrite=True)
+        if has_report and not overwrite and not self._has_claim():
             raise UqreconError(f"{self.folder}: holds an evaluation of other files or settings; add --overwrite")
-        write_text(record, key)
+        write_text(self._record, "\n".join(self._claim))
 
-    def score(self, path: Path) -> bool:
-        """Score one volume, unless that is done. Returns whether there was anything to do."""
-        volume = open_volume(path)
-        stored = self._stored(volume)
-        if not self._wants(volume) or (stored and stored.scores):
-            return False
+    def keep_claim(self) -> None:
+        """For just before the report is written. Scores that are no part of it are deleted."""
+        if not self._has_claim():
+            raise OvertakenError(f"{self.folder}: another evaluation has taken this folder meanwhile")
+        for path in set(self._record.parent.glob("*.json")) - set(map(self._path, self.volumes)):
+            if len(path.stem) >= 24 and DIGESTS.fullmatch(path.stem):
+                path.unlink(missing_ok=True)
+
+    def score(self, volume: Volume, again: bool) -> VolumeScores | None:
+        """Score one volume. None if that was done already, for the same data."""
         try:
-            scores = VolumeScores(scores=tuple(self._scores(volume)))
+            with refusing_lack_of_memory(volume.path):
+                reference, stored = read_reference(volume), None if again else self._stored(volume)
+                target = "" if reference is None else xxhash.xxh3_64_hexdigest(reference.data)
+                if stored and not stored.refusals and stored.data == volume.fingerprint + target:
+                    return None
+                scores, refusals = self._scores(volume, None if reference is None else Truth(reference, volume.n_coils))
+                data = volume.fingerprint + target if scores else ""
         except UqreconError as error:
-            VolumeScores(refusal=str(error).encode(errors="replace").decode()).write(self._path(volume))
-            raise
-        scores.write(self._path(volume))
-        return True
+            data, scores, refusals = "", [], [str(error)]
+        causes = tuple(without_folders(text, volume.path) for text in refusals)
+        found = VolumeScores(data=data, scores=tuple(scores), refusals=causes)
+        found.write(self._path(volume))
+        return found
 
-    def gather(self, paths: Sequence[Path]) -> Gathered | None:
+    def gather(self) -> list[ScoredVolume] | None:
         """None while any volume is not scored."""
-        gathered, volumes = Gathered(self.folder), []
-        for volume in filter(self._wants, map(open_volume, paths)):
+        uses, found = Counter(volume.path.name for volume in self.volumes), []
+        for volume, person in zip(self.volumes, people_of([volume.ids for volume in self.volumes]), strict=True):
             if (stored := self._stored(volume)) is None:
                 return None
-            gathered.scores += stored.scores
-            gathered.refusals += [stored.refusal] if stored.refusal else []
-            volumes += [volume] * len(stored.scores)
-        gathered.examples = list(self._examples(gathered.scores, volumes))
-        return gathered
+            name = volume.name + f" [{volume.content_id}]" * (uses[volume.path.name] > 1)
+            found.append(ScoredVolume(volume, name, person, stored))
+        return found
+
+    def shown_slices(self, scored: Sequence[ScoredVolume]) -> Iterator[ShownSlice]:
+        """A typical and the worst slice of two-stage, or else of the first method, reconstructed again."""
+        model, method = next((pair for pair in self.contenders if pair[1] == "two-stage"), self.contenders[0])
+        slices = [
+            (error, index, one, score.made)
+            for one in scored
+            for score in one.stored.scores
+            if (score.made.model, score.made.method) == (model.name, method)
+            for index, error in score.slice_errors.items()
+        ]
+        slices.sort(key=lambda found: found[0])
+        chosen = {"Typical": slices[(len(slices) - 1) // 2], "Worst": slices[-1]} if slices else {}
+        for kind, (_, index, one, made) in chosen.items():
+            read = reference_reader(one.volume)
+            assert read is not None
+            acceleration = None if one.volume.sampling else made.nominal_acceleration
+            predictor = model.start(one.volume, method, acceleration, self.mask, self.seed)
+            arrays = {**predictor.maps_of(predictor.measure(index))[0], "reference": read(index)}
+            title = f"{kind} slice: {one.name}, slice {index}, {made.label}"
+            yield ShownSlice(title, arrays, percent_maps(arrays, bright_level(arrays["reference"])))
+
+    def _scores(self, volume: Volume, truth: Truth | None) -> tuple[list[Score], list[str]]:
+        """With the refusals of single methods, which do not stop the others."""
+        scores, refusals = [], []
+        for acceleration in self.accelerations[: 1 if volume.sampling else None]:
+            scorers, refused = {}, dict[Predictor, UqreconError]()
+            for model, method in self.contenders:
+                try:
+                    scorers[model.start(volume, method, acceleration, self.mask, self.seed)] = Scorer(truth)
+                except UqreconError as error:
+                    refusals.append(f"{error} ({method} on {model.name})")
+            if scorers:
+                fill(scorers, range(volume.n_slices), refusals=refused)
+            refusals += [f"{error} ({one.provenance().method_label})" for one, error in refused.items()]
+            scores += [self._score(one, scorer) for one, scorer in scorers.items() if one not in refused]
+        return scores, list(dict.fromkeys(refusals))
+
+    def _score(self, predictor: Predictor, scorer: Scorer) -> Score:
+        volume, metrics = predictor.volume, scorer.metrics()
+        return Score(
+            made=predictor.provenance(),
+            n_parameters=predictor.n_parameters,
+            seconds_per_slice=predictor.seconds / volume.n_slices,
+            lesions=lesion_study(predictor) if self.lesions else [],
+            target_fault=None if metrics else target_fault(volume),
+            metrics=metrics,
+            alpha=scorer.alpha,
+            curves=scorer.curves(),
+            slice_errors=scorer.slice_errors,
+        )
 
     @cached_property
-    def _settings(self) -> str:
+    def _claim(self) -> list[str]:
+        """The settings, and then each scan."""
         models = [(model.name, model.card.hash, model.precision, method) for model, method in self.contenders]
-        return repr((models, self.accelerations, self.mask, self.seed, self.acquisitions, self.lesions))
+        settings = _digest(models, self.accelerations, self.mask, self.seed, self.lesions)
+        return [settings, *(volume.content_id for volume in self.volumes)]
 
-    def _wants(self, volume: Volume) -> bool:
-        return not self.acquisitions or volume.acquisition in self.acquisitions
+    @property
+    def _record(self) -> Path:
+        return self.folder / "scores" / "evaluation"
+
+    def _has_claim(self) -> bool:
+        earlier = self._record.read_text().split() if self._record.exists() else []
+        return earlier[:1] == self._claim[:1] and set(earlier) <= set(self._claim)
 
     def _path(self, volume: Volume) -> Path:
-        return self.folder / "scores" / f"{_digest(self._settings, volume.path.resolve(), volume.fingerprint)}.json"
+        name = _digest(self._claim[0], __version__, volume.content_id, volume.name, self._repeats[volume])
+        return self._record.with_name(f"{name}.json")
+
+    @cached_property
+    def _repeats(self) -> dict[Volume, int]:
+        """Tells apart files that have one name and one middle slice."""
+        counts: dict[tuple[str, str], Iterator[int]] = defaultdict(count)
+        return {volume: next(counts[volume.name, volume.content_id]) for volume in self.volumes}
 
     def _stored(self, volume: Volume) -> VolumeScores | None:
         try:
@@ -105,51 +188,14 @@ class Evaluation:
         except UqreconError:  # missing or damaged, and so computed again
             return None
 
-    def _scores(self, volume: Volume) -> Iterator[Score]:
-        truth = None if (reference := read_reference(volume)) is None else Truth(reference)
-        for acceleration in self.accelerations[: 1 if volume.sampling else None]:
-            started = (model.start(volume, name, acceleration, self.mask, self.seed) for model, name in self.contenders)
-            scorers = {predictor: Scorer(truth) for predictor in started}
-            fill(scorers, range(volume.n_slices))
-            yield from (self._score(*pair) for pair in scorers.items())
 
-    def _score(self, predictor: Predictor, scorer: Scorer) -> Score:
-        volume, card = predictor.volume, predictor.card
-        patient = hash_patient(volume.path.name if volume.patient_id == UNKNOWN_PATIENT else volume.patient_id)
-        trained, calibrated = patient in card.trained_on.patients, patient in card.calibrated_on.patients
-        return Score(
-            made=predictor.provenance(),
-            patient=patient,
-            acquisition=volume.acquisition,
-            seen_in="training" if trained else "calibration" if calibrated else "",
-            n_parameters=predictor.n_parameters,
-            seconds_per_slice=predictor.seconds / volume.n_slices,
-            lesions=lesion_study(predictor) if self.lesions else [],
-            metrics=scorer.metrics(),
-            alpha=scorer.alpha,
-            curves=scorer.curves(),
-            slice_errors=scorer.slice_errors,
-        )
-
-    def _examples(self, scores: Sequence[Score], volumes: Sequence[Volume]) -> Iterator[Example]:
-        """A typical and the worst slice of two-stage, or else of the first method, reconstructed again."""
-        model, method = next((pair for pair in self.contenders if pair[1] == "two-stage"), self.contenders[0])
-        slices = sorted(
-            (error, number, index)
-            for number, score in enumerate(scores)
-            if (score.made.model, score.made.method) == (model.name, method)
-            for index, error in score.slice_errors.items()
-        )
-        chosen = {"Typical": slices[(len(slices) - 1) // 2], "Worst": slices[-1]} if slices else {}
-        for kind, (_, number, index) in chosen.items():
-            volume, made = volumes[number], scores[number].made
-            read = reference_reader(volume)
-            assert read is not None
-            predictor = model.start(volume, method, made.nominal_acceleration, self.mask, self.seed)
-            arrays = dict(predictor.maps_of(predictor.measure(index))[0]) | {"reference": read(index)}
-            title = f"{kind} slice: {made.source}, slice {index}, {made.label}"
-            yield Example(title, arrays, percent_maps(arrays, bright_level(arrays["reference"])))
+def without_folders(message: str, *paths: Path) -> str:
+    """For a file that may be shared. Folders give away users, sites and patients."""
+    for path in paths:
+        for form in (path.absolute(), path):
+            message = message.replace(str(form), path.name)
+    return message.encode(errors="replace").decode()
 
 
 def _digest(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]
+    return xxhash.xxh3_128_hexdigest(ascii(parts).encode())

@@ -9,10 +9,11 @@ import numpy as np
 
 from napari_uqrecon.analysis.regions import interior_of
 from napari_uqrecon.inference.predictor import Predictor
-from napari_uqrecon.io.arrays import Complexes, Floats, bright_level, centre_crop
+from napari_uqrecon.io.arrays import Complexes, Floats, centre_crop
 from napari_uqrecon.io.prediction import SliceMaps
 from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.mri.fourier import coil_power, to_image, to_kspace
+from napari_uqrecon.trust.tissue import Tissue
 
 DIAMETERS = (3.0, 6.0, 12.0)  # pixels
 CONTRASTS = (-0.2, 0.2, 0.5)  # of bright tissue
@@ -94,7 +95,7 @@ def lesion_study(predictor: Predictor) -> list[dict[str, float]]:
         before, probe_here = _probe_on(predictor, index, bright)
         # From the zero-filled image, so that every method gets the same places.
         image = before["zero_filled"]
-        places = np.argwhere(interior_of(image, bright_level(image)) & (image > 0.25 * bright))
+        places = np.argwhere(interior_of(image, Tissue.of(image[None], bright=bright)) & (image > 0.25 * bright))
         for diameter, contrast in product(DIAMETERS, CONTRASTS) if len(places) else ():
             row, column = places[rng.integers(len(places))]
             found = probe_here(Lesion(index, row, column, diameter, contrast))

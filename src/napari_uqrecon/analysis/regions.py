@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_uqrecon.io.arrays import Flags, Floats
-from napari_uqrecon.trust.tissue import SHARE_OF_BRIGHT
+from napari_uqrecon.trust.tissue import Tissue
 
 RIM_SHARE = 0.2  # of the distance from the skin to the deepest point; about scalp and skull in a head
 PEAK_PERCENTILE = 98.5
@@ -26,12 +26,10 @@ class Region:
     peak_error: float
 
 
-def interior_of(image: Floats, bright: float) -> Flags:
+def interior_of(image: Floats, tissue: Tissue) -> Flags:
     """The body in a (row, column) image, without its rim. Dark structures inside it count."""
-    smooth = ndimage.uniform_filter(image, 3)[::2, ::2]
-    # Where noise or ghosts lift the air, the least rises with them.
-    least = max(SHARE_OF_BRIGHT * bright, min(1.5 * float(np.percentile(smooth, 10)), 0.25 * bright))
-    body = ndimage.binary_fill_holes(ndimage.binary_closing(np.pad(smooth > least, 2, "edge"), iterations=2))
+    inside = tissue.in_slice(ndimage.uniform_filter(image, 3))[::2, ::2]
+    body = ndimage.binary_fill_holes(ndimage.binary_closing(np.pad(inside, 2, "edge"), iterations=2))
     depth = ndimage.distance_transform_edt(np.pad(body[2:-2, 2:-2], 1))[1:-1, 1:-1]
     interior = depth > RIM_SHARE * depth.max()
     return interior.repeat(2, 0).repeat(2, 1)[: image.shape[0], : image.shape[1]]
@@ -39,7 +37,8 @@ def interior_of(image: Floats, bright: float) -> Flags:
 
 def suspect_regions(reconstruction: Floats, expected_error: Floats, bright: float) -> list[Region]:
     """Worst first. They are the worst of this volume, however small its errors are."""
-    interior = np.stack([interior_of(image, bright) for image in reconstruction])
+    tissue = Tissue.of(reconstruction, bright=bright)
+    interior = np.stack([interior_of(image, tissue) for image in reconstruction])
     error = ndimage.uniform_filter(expected_error / np.float32(bright), (1, 3, 3)) * interior
     if not error.any():
         return []

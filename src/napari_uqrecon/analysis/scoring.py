@@ -1,7 +1,5 @@
 """Score one method on one volume, slice by slice, in memory that does not grow with the slices."""
 
-from typing import Literal
-
 import numpy as np
 from pydantic import ConfigDict, Field
 
@@ -11,19 +9,17 @@ from napari_uqrecon.analysis.map_metrics import Curves, MapSums, pixel_terms
 from napari_uqrecon.io.arrays import Floats
 from napari_uqrecon.io.prediction import Provenance, SliceMaps
 from napari_uqrecon.io.schema import Schema
-from napari_uqrecon.trust.tissue import Tissue
+from napari_uqrecon.trust.tissue import MANY_COILS, Tissue
 
 
 class Score(Schema):
     model_config = ConfigDict(allow_inf_nan=True, ser_json_inf_nan="constants")
 
     made: Provenance
-    patient: str  # a hash
-    acquisition: str
-    seen_in: Literal["", "training", "calibration"]
     n_parameters: int
     seconds_per_slice: float
     lesions: list[dict[str, float]] = Field(default_factory=list)
+    target_fault: str | None = None  # why a stored target was not believed
     # The rest is empty for a scan without a reference.
     metrics: dict[str, float] = Field(default_factory=dict)
     alpha: AlphaSums | None = None
@@ -34,8 +30,8 @@ class Score(Schema):
 class Truth:
     """A (slice, row, column) reference, and what all of its scorers need to know of it."""
 
-    def __init__(self, reference: Floats) -> None:
-        self.reference, self.peak, rule = reference, peak_of(reference), Tissue.of(reference)
+    def __init__(self, reference: Floats, n_coils: int = MANY_COILS) -> None:
+        self.reference, self.peak, rule = reference, peak_of(reference), Tissue.of(reference, n_coils)
         self.bright, self.tissue = rule.bright, np.stack([rule.in_slice(image) for image in reference])
 
 

@@ -1,16 +1,19 @@
 """From the scores of many volumes to tables that say which method to believe."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
+from napari_uqrecon import __version__
 from napari_uqrecon.analysis.alpha import cross_validated
+from napari_uqrecon.analysis.evaluation import ScoredVolume
 from napari_uqrecon.analysis.lesions import LOST_BELOW
 from napari_uqrecon.analysis.map_metrics import NMSE_FLOOR
 from napari_uqrecon.analysis.scoring import Score
+from napari_uqrecon.inference.card import ModelCard
 from napari_uqrecon.io.sampling import AS_ACQUIRED
 
 GROUP = ["acquisition", "kspace", "sampling", "acceleration"]
@@ -20,21 +23,24 @@ LEAST_PATIENTS = 5  # with fewer, a bootstrap interval is far too narrow
 N_RESAMPLES = 4000
 
 
-def score_table(scores: Sequence[Score]) -> pd.DataFrame:
-    """A row for each score, in their order."""
-    table = pd.DataFrame([_row(score) for score in scores])
+def score_table(volumes: Sequence[ScoredVolume], models: Mapping[str, ModelCard]) -> pd.DataFrame:
+    """A row for each score, in their order. `person` is there even where `patient` is unknown."""
+    scores, known = scores_of(volumes), {one.person for one in volumes if one.volume.ids[0]}
+    table = pd.DataFrame(
+        [_row(one, score, one.person in known, models) for one in volumes for score in one.stored.scores]
+    )
     scored = table[[score.alpha is not None for score in scores]]
     alphas: dict[int, dict[str, float]] = {}
     for _, rows in scored.groupby(GROUP + CONTENDER):
         sums = [alpha for index in rows.index if (alpha := scores[index].alpha)]
-        alphas |= dict(zip(rows.index, cross_validated(sums, rows["patient"].tolist()), strict=True))
+        alphas |= dict(zip(rows.index, cross_validated(sums, rows["person"].tolist()), strict=True))
     return table.join(pd.DataFrame.from_dict(alphas, orient="index")) if alphas else table
 
 
-def summarise(scores: Sequence[Score], table: pd.DataFrame) -> dict[str, Any]:
+def summarise(scores: Sequence[Score], table: pd.DataFrame, across_models: bool) -> dict[str, Any]:
     """What summary.json holds. Volumes weigh equally, as in fastMRI."""
     scored = table[table["has_reference"]]
-    numeric = [name for name in table.select_dtypes("number") if name not in GROUP]
+    numeric = [name for name in table.select_dtypes("number") if name not in (*GROUP, "person")]
     groups = []
     for key, rows in scored.groupby(GROUP):
         methods = [
@@ -48,14 +54,23 @@ def summarise(scores: Sequence[Score], table: pd.DataFrame) -> dict[str, Any]:
             }
             for contender, own in rows.groupby(CONTENDER, sort=False)
         ]
-        counts = {"n_volumes": rows["volume"].nunique(), "n_patients": rows["patient"].nunique()}
-        groups.append(dict(zip(GROUP, key, strict=True)) | counts | {"methods": methods, "paired": _paired(rows)})
+        n_patients = rows["person"].nunique() if (rows["patient"] != "").all() else None
+        counts = {"n_volumes": rows["volume"].nunique(), "n_patients": n_patients}
+        groups.append(
+            dict(zip(GROUP, key, strict=True)) | counts | {"methods": methods, "paired": _paired(rows, across_models)}
+        )
+    warned = table[table["warnings"] != ""]
     seen = table[table["seen_in"] != ""].drop_duplicates(["volume", "model"])
     return {
         "nmse_floor": NMSE_FLOOR,
+        "version": __version__,
         "groups": groups,
         "lesions": _lesions(scores, table),
         "without_reference": table.loc[~table["has_reference"], "volume"].unique().tolist(),
+        "target_faults": {
+            name: s.target_fault for name, s in zip(table["volume"], scores, strict=True) if s.target_fault
+        },
+        "warnings": warned[["volume", "model", "acceleration", "warnings"]].drop_duplicates().to_dict("records"),
         "seen_by_model": seen[["volume", "model", "seen_in"]].to_dict("records"),
     }
 
@@ -68,13 +83,19 @@ def bootstrap_interval(differences: np.ndarray) -> tuple[float, float]:
     return float(found.confidence_interval.low), float(found.confidence_interval.high)
 
 
-def _row(score: Score) -> dict[str, Any]:
+def scores_of(volumes: Sequence[ScoredVolume]) -> list[Score]:
+    return [score for one in volumes for score in one.stored.scores]
+
+
+def _row(one: ScoredVolume, score: Score, is_known: bool, models: Mapping[str, ModelCard]) -> dict[str, Any]:
+    card = models[score.made.model]
+    cohorts = {"training": card.trained_on, "calibration": card.calibrated_on}
     made = score.made
     as_acquired = made.mask_kind == AS_ACQUIRED
     return {
-        "volume": made.source,
-        "patient": score.patient,
-        "acquisition": score.acquisition or "unspecified",
+        "volume": one.name,
+        "patient": f"patient {one.person + 1}" if is_known else "",
+        "acquisition": one.volume.acquisition or "unspecified",
         "kspace": "simulated" if made.source_is_simulated else "measured",
         "model": made.model,
         "backbone": made.backbone,
@@ -83,11 +104,14 @@ def _row(score: Score) -> dict[str, Any]:
         "acceleration": float(round(made.nominal_acceleration)) if as_acquired else made.nominal_acceleration,
         "true_acceleration": made.true_acceleration,
         "has_reference": bool(score.metrics),
-        "seen_in": score.seen_in,
+        "seen_in": next((name for name, cohort in cohorts.items() if cohort.holds(one.volume)), ""),
         "warnings": " ".join(made.warnings),
         "parameters": score.n_parameters,
         "seconds_per_slice": score.seconds_per_slice,
         "raised_share": made.raised_share,
+        "widened_slices": " ".join(map(str, made.widened_slices or ())),
+        "version": made.version,
+        "person": one.person,
     } | score.metrics
 
 
@@ -96,23 +120,30 @@ def _mean_curves(scores: Sequence[Score]) -> dict[str, list[float]]:
     return {name: np.mean([one[name] for one in curves], axis=0).tolist() for name in (curves[0] if curves else ())}
 
 
-def _paired(rows: pd.DataFrame) -> list[dict[str, Any]]:
-    """Each method against two-stage, or else against the first, on the patients that both have."""
-    by_patient = {
-        key: own.groupby("patient")[list(COMPARED)].mean() for key, own in rows.groupby(CONTENDER, sort=False)
+def _paired(rows: pd.DataFrame, across_models: bool) -> list[dict[str, Any]]:
+    """Each method against its own model's two-stage or first, since a better backbone helps every method.
+
+    With `across_models`, those in turn stand against the first model's.
+    """
+    by_volume = {
+        key: own.groupby(["person", "volume"])[list(COMPARED)].mean()
+        for key, own in rows.groupby(CONTENDER, sort=False)
     }
-    anchor = next((key for key in by_patient if key[1] == "two-stage"), next(iter(by_patient)))
-    found = []
-    for key, own in by_patient.items():
+    anchors = {key[0]: key for key in reversed(by_volume)} | {key[0]: key for key in by_volume if key[1] == "two-stage"}
+    first, are_known, found = anchors[next(iter(by_volume))[0]], (rows["patient"] != "").all(), []
+    for key, own in by_volume.items():
+        anchor = first if across_models and key == anchors[key[0]] else anchors[key[0]]
         for metric, sign in COMPARED.items() if key != anchor else ():
-            differences = (own[metric] - by_patient[anchor][metric]).dropna()
-            low, high = bootstrap_interval(differences.to_numpy())
+            differences = (own[metric] - by_volume[anchor][metric]).dropna().groupby("person").mean()
+            low, high = bootstrap_interval(differences.to_numpy()) if are_known else (np.nan, np.nan)
             gains = np.array([low, high]) * sign
             verdict = "better" if (gains > 0).all() else "worse" if (gains < 0).all() else "no clear difference"
+            if np.isnan(low):
+                verdict = "too few patients" if are_known else "patients unknown"
             found.append(
                 dict(zip(CONTENDER, key, strict=True))
                 | {"against": "/".join(anchor), "metric": metric, "difference": differences.mean()}
-                | {"low": low, "high": high, "verdict": "too few patients" if np.isnan(low) else verdict}
+                | {"low": low, "high": high, "verdict": verdict}
             )
     return found
 

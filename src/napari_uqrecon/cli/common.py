@@ -6,13 +6,14 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, ParamSpec
+from typing import Annotated, ParamSpec, TypeVar
 
 import typer
 
-from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.errors import UqreconError, refusing_lack_of_memory
 
 Arguments = ParamSpec("Arguments")
+File = TypeVar("File")
 
 Scans = Annotated[list[Path], typer.Argument(metavar="FILE|DIR...", help="fastMRI files, or folders of them.")]
 Output = Annotated[Path, typer.Option("--output", "-o", help="Where to write.")]
@@ -30,7 +31,7 @@ Mask = Annotated[
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Seed = Annotated[int, typer.Option(min=0, help="Fixes random draws. The mask follows the file's name.")]
 Precision = Annotated[str, typer.Option(help="auto, or float32 to turn reduced precision off.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier output.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace our own earlier output of this kind.")]
 Shard = Annotated[
     str | None,
     typer.Option(metavar="I/N", help="Take every N-th file from the I-th, counting from 0. Default: by rank."),
@@ -55,6 +56,10 @@ def say(text: object, error: bool = False) -> None:
     print(shown.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 
 
+def warn(text: object) -> None:
+    say(f"warning: {text}", error=True)
+
+
 def refusing(command: Callable[Arguments, None]) -> Callable[Arguments, None]:
     """A refusal ends the command with its message alone."""
 
@@ -77,26 +82,25 @@ class Refusals:
     @contextmanager
     def attempt(self, subject: object = None) -> Iterator[None]:
         try:
-            yield
+            with refusing_lack_of_memory(subject or "the job"):
+                yield
         except UqreconError as error:
-            self._refuse(str(error))
+            self.add(str(error))
         except BrokenPipeError:
             raise
         except OSError as error:
-            self._refuse(f"{error.filename or subject or 'a file'}: {error.strerror or error}")
-        except MemoryError:
-            self._refuse(f"{subject or 'the job'}: does not fit in memory")
+            self.add(f"{error.filename or subject or 'a file'}: {error.strerror or error}")
 
     def exit_if_refused(self) -> None:
         if self.messages:
             raise typer.Exit(1)
 
-    def _refuse(self, message: str) -> None:
+    def add(self, message: str) -> None:
         self.messages.append(message)
         say(f"error: {message}", error=True)
 
 
-def own_share(paths: Sequence[Path], shard: str | None) -> Sequence[Path]:
+def own_share(paths: Sequence[File], shard: str | None) -> Sequence[File]:
     """This process's files, by `--shard` or else by its rank under torchrun or srun."""
     ranked = (("RANK", "WORLD_SIZE"), ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"))
     shard = shard or next((f"{os.environ[i]}/{os.environ[n]}" for i, n in ranked if {i, n} <= set(os.environ)), "0/1")

@@ -22,7 +22,7 @@ def info(files: Scans, as_json: Annotated[bool, typer.Option("--json", help="Pri
         say(facts.pop("file"))
         for name, value in facts.items():
             if value not in (None, "", ()):
-                say(f"  {name.replace('_', ' '):<22}{_in_words(value)}")
+                say(f"  {name.replace('_', ' '):<22}{_in_words(value, ', ' if name == 'widened_slices' else ' x ')}")
     refusals.exit_if_refused()
 
 
@@ -37,7 +37,7 @@ def models(folders: Annotated[list[Path] | None, typer.Argument(help="Model fold
             card = read_card(folder)
             cohort = card.calibrated_on
             kind = "simulated" if cohort.is_simulated else "measured"
-            say(f"{name}: {card.backbone.name} backbone, calibrated on {kind} scans of {len(cohort.patients)} patients")
+            say(f"{name}: {card.backbone.name} backbone, calibrated on {kind} scans of {cohort.size}")
             for method, entry in card.methods.items():
                 say(f"  {method:<18}{entry.summary}{' (default)' if method == card.default_method else ''}")
     refusals.exit_if_refused()
@@ -52,9 +52,14 @@ def _describe(path: Path) -> dict[str, Any]:
 
         return {"kind": "result"} | read_provenance(path).model_dump(exclude={"source_fingerprint"})
     volume = open_volume(path)
-    sampling = volume.sampling
+    sampling, fault = volume.sampling, None
+    if sampling and volume.target_name:
+        from napari_uqrecon.mri.reference import target_fault
+
+        fault = target_fault(volume)
     return {
         "kind": "scan",
+        "content_id": volume.content_id,
         "acquisition": volume.acquisition,
         "slices": volume.n_slices,
         "coils": volume.n_coils,
@@ -65,15 +70,15 @@ def _describe(path: Path) -> dict[str, Any]:
         "true_acceleration": sampling and sampling.true_acceleration,
         "mask_dimensions": sampling and sampling.mask.ndim,
         "centre_lines": sampling and sampling.centre_lines,
-        "has_reference": volume.has_reference,
+        "has_reference": volume.has_reference and not fault,
         "simulated": volume.is_simulated,
-        "warnings": volume.warnings,
+        "warnings": volume.warnings + ((f"There is no reference: {fault}.",) if fault else ()),
     }
 
 
-def _in_words(value: object) -> str:
+def _in_words(value: object, joint: str = " x ") -> str:
     if isinstance(value, tuple):
-        return (" " if isinstance(value[0], str) else " x ").join(map(_in_words, value))
+        return (" " if isinstance(value[0], str) else joint).join(map(_in_words, value))
     if isinstance(value, bool):
         return "yes" if value else "no"
     return f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -1,17 +1,19 @@
 """`uqrecon evaluate` and `uqrecon calibrate`."""
 
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from napari_uqrecon.cli import common
-from napari_uqrecon.cli.common import Refusals, say
+from napari_uqrecon.cli.common import Refusals, say, warn
 from napari_uqrecon.io.discovery import find_files
 from napari_uqrecon.io.errors import UqreconError
 
 if TYPE_CHECKING:
     from napari_uqrecon.inference.model import Model
+    from napari_uqrecon.io.volume import Volume
 
 
 def evaluate(
@@ -31,33 +33,35 @@ def evaluate(
 ) -> None:
     """Score methods against references, into metrics.csv, summary.json and report.html."""
     from napari_uqrecon.inference.loading import require_torch
-    from napari_uqrecon.io.atomic import refuse_existing
 
-    paths, refusals = find_files(files), Refusals()
-    accelerations = list(dict.fromkeys(acceleration or [4.0]))
-    readable = _readable(paths, mask, accelerations, refusals)
-    if not (output / "scores").exists():
-        for name in ("metrics.csv", "summary.json", "report.html"):
-            refuse_existing(output / name, overwrite)
-    require_torch()
-    from napari_uqrecon.analysis.evaluation import Evaluation
-    from napari_uqrecon.export.evaluation_report import write_evaluation
-
-    contenders = _contenders(model or [], method or [], common.local_device(device), precision)
-    evaluation = Evaluation(contenders, output, accelerations, mask, seed, acquisition or (), lesions)
-    evaluation.claim_folder(paths, overwrite)
-    for path in common.own_share(readable, shard):
-        with refusals.attempt(path):
-            if evaluation.score(path):
-                say(f"{path}: scored")
-    gathered = evaluation.gather(readable)
-    if gathered is None:
-        say("The other shards are not done. The last one to finish writes the report.")
-    elif gathered.scores:
-        _print(write_evaluation(gathered, list(dict.fromkeys(refusals.messages + gathered.refusals))))
-        say(f"Wrote {output / 'report.html'}")
-    elif not refusals.messages:
+    paths, refusals, accelerations = find_files(files), Refusals(), list(dict.fromkeys(acceleration or [4.0]))
+    volumes = [
+        v for v in _opened(paths, mask, accelerations, refusals) if not acquisition or v.acquisition in acquisition
+    ]
+    if not volumes:
         raise UqreconError(f"no file has the acquisition {' or '.join(acquisition or ())}")
+    require_torch()
+    from napari_uqrecon.analysis.evaluation import Evaluation, without_folders
+    from napari_uqrecon.export.evaluation_report import evaluation_output, write_evaluation
+
+    has_report, unopened = evaluation_output(output).exists, [without_folders(m, *paths) for m in refusals.messages]
+    contenders = _contenders(model or [], method or [], common.local_device(device), precision)
+    for warning in dict.fromkeys(text for one, _ in contenders for text in one.leakage_warnings):
+        warn(warning)
+    evaluation = Evaluation(contenders, volumes, output, accelerations, mask, seed, lesions)
+    evaluation.claim_folder(has_report, overwrite)
+    for volume in common.own_share(volumes, shard):
+        with refusals.attempt(volume.path):
+            if found := evaluation.score(volume, again=overwrite):
+                for message in found.refusals:
+                    refusals.add(message.replace(volume.name, str(volume.path), 1))
+                say(f"{volume.path}: {'scored' if found.scores else 'not scored'}")
+    if (gathered := evaluation.gather()) is None:
+        say("The other shards are not done. The last one to finish writes the report.")
+    elif any(one.stored.scores for one in gathered):
+        refused = unopened + [message for one in gathered for message in one.stored.refusals]
+        _print(write_evaluation(evaluation, gathered, refused, across_models=len(model or ()) > 1))
+        say(f"Wrote {output / 'report.html'}")
     refusals.exit_if_refused()
 
 
@@ -74,47 +78,45 @@ def calibrate(
     overwrite: common.Overwrite = False,
 ) -> None:
     """Copy a model folder, calibrated on your own fully sampled scans."""
-    from napari_uqrecon.inference.card import find_model
+    from napari_uqrecon.inference.card import find_model, read_card
     from napari_uqrecon.inference.loading import load_model
-    from napari_uqrecon.io.volume import open_volume
 
-    refusals, volumes = Refusals(), []
-    paths = _readable(find_files(files), mask, acceleration or [], refusals)
+    refusals = Refusals()
+    volumes = _opened(find_files(files), mask, acceleration or [], refusals)
     loaded = load_model(find_model(model, method[0] if method else None), device, precision)
-    from napari_uqrecon.inference import calibrated_copy
+    from napari_uqrecon.inference.calibrated_copy import CalibratedCopy
 
-    for path in paths:
-        with refusals.attempt(path):
-            volumes.append(calibrated_copy.check_usable(loaded, open_volume(path)))
-    if volumes:
-        accelerations = acceleration or calibrated_copy.DEFAULT_ACCELERATIONS
-        for volume in calibrated_copy.calibrate(
-            loaded, volumes, output, method or (), accelerations, mask, seed, overwrite
-        ):
+    copy, n_refused = CalibratedCopy(loaded, output, method or (), overwrite), len(refusals.messages)
+    for volume in volumes:
+        with refusals.attempt(volume.path):
+            copy.add(volume)
+    if len(refusals.messages) < n_refused + len(volumes):
+        for volume in copy.write(acceleration or (), mask, seed):
             say(f"{volume.path}: done")
-        say(f"Wrote {output}. {calibrated_copy.promise(output)}")
+        for warning in copy.warnings:
+            warn(warning)
+        say(f"Wrote {output}. {read_card(output).calibrated_on.promise}")
     refusals.exit_if_refused()
 
 
-def _readable(paths: list[Path], mask: str | None, accelerations: list[float], refusals: Refusals) -> list[Path]:
+def _opened(paths: list[Path], mask: str | None, accelerations: list[float], refusals: Refusals) -> "list[Volume]":
     """Bad files and settings are refused first, without waiting for torch."""
     from napari_uqrecon.io.volume import open_volume
     from napari_uqrecon.mri.masks import check_mask_settings
 
     for acceleration in [None, *accelerations]:
         check_mask_settings(mask, acceleration)
-    readable = []
+    volumes = []
     for path in paths:
         with refusals.attempt(path):
-            open_volume(path)
-            readable.append(path)
-    if not readable:
+            volumes.append(open_volume(path))
+    if not volumes:
         refusals.exit_if_refused()
-    return readable
+    return volumes
 
 
 def _contenders(names: list[str], methods: list[str], device: str, precision: str) -> "list[tuple[Model, str]]":
-    """Each named model's methods. With no model named, each method comes from the first shipped one that has it."""
+    """Each model's methods. Methods that are named without a model all come from one, so that they compare."""
     from napari_uqrecon.inference.card import shipped_models
     from napari_uqrecon.inference.loading import load_model
 
@@ -122,12 +124,13 @@ def _contenders(names: list[str], methods: list[str], device: str, precision: st
     if len({model.name for model in models}) < len(models):
         raise UqreconError("two of the models have the same name; rename one folder")
     known = list(dict.fromkeys(method for model in models for method in model.methods))
-    contenders = []
-    for method in dict.fromkeys(methods or known):
-        if method not in known:
-            raise UqreconError(f"unknown method {method!r}; choose from {', '.join(known)}")
-        having = [model for model in models if method in model.methods]
-        contenders += [(model, method) for model in (having if names else having[:1])]
+    if unknown := [method for method in methods if method not in known]:
+        raise UqreconError(f"unknown method {unknown[0]!r}; choose from {', '.join(known)}")
+    if methods and not names:
+        models = [model for model in models if set(methods) <= set(model.methods)][:1] or models
+    contenders = [
+        (model, name) for model in models for name in dict.fromkeys(methods or known) if name in model.methods
+    ]
     for model, method in contenders:
         model.engine(method)
     return contenders
@@ -137,11 +140,16 @@ def _print(summary: dict[str, Any]) -> None:
     columns = {"psnr": "PSNR", "ssim": "SSIM", "map_nmse": "map NMSE", "tissue_coverage": "coverage"}
     for group in summary["groups"]:
         title = f"{group['acquisition']}, {group['acceleration']:g}x, {group['n_volumes']} {group['kspace']}"
-        say(f"\n{title:<36}" + "".join(f"{name:>10}" for name in columns.values()))
-        for entry in group["methods"]:
-            figures = ("n/a" if (value := entry["mean"][key]) is None else f"{value:.3f}" for key in columns)
-            say(f"{entry['method'] + ' on ' + entry['model']:<36}" + "".join(f"{text:>10}" for text in figures))
+        for _, entries in groupby(group["methods"], lambda entry: entry["model"]):  # a table for each backbone
+            say(f"\n{title:<36}" + "".join(f"{name:>10}" for name in columns.values()))
+            for entry in entries:
+                figures = ("n/a" if (value := entry["mean"][key]) is None else f"{value:.3f}" for key in columns)
+                fewer = f"  (only {entry['n_volumes']})" * (entry["n_volumes"] < group["n_volumes"])
+                say(f"{entry['method'] + ' on ' + entry['model']:<36}" + "".join(f"{t:>10}" for t in figures) + fewer)
     for name in summary["without_reference"]:
-        say(f"warning: {name}: has no reference, so it is not scored", error=True)
+        fault = summary["target_faults"].get(name)
+        warn(f"{name}: has no reference{f' ({fault})' if fault else ''}, so it is not scored")
+    for found in summary["warnings"]:
+        warn(f"{found['volume']}: {found['warnings']} ({found['model']}, {found['acceleration']:g}x)")
     for seen in summary["seen_by_model"]:
-        say(f"warning: {seen['volume']}: its patient was in the {seen['seen_in']} set of {seen['model']}", error=True)
+        warn(f"{seen['volume']}: its patient was in the {seen['seen_in']} set of {seen['model']}")

@@ -45,5 +45,5 @@ def convert(
             raise UqreconError(f"--select {text}: expected COUNTER=N")
         selection[counter] = int(value)
     for note in conversion.convert(source, output, selection, overwrite):
-        common.say(f"warning: {source}: {note}", error=True)
+        common.warn(f"{source}: {note}")
     common.say(f"Wrote {output}")

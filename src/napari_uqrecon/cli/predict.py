@@ -14,8 +14,9 @@ from napari_uqrecon.io.errors import UqreconError
 if TYPE_CHECKING:
     from napari_uqrecon.inference.model import Model
     from napari_uqrecon.inference.predictor import Predictor
+    from napari_uqrecon.io.prediction import Provenance
 
-FOUND_BY_RUNNING = {"warnings", "raised_share"}
+NOT_SETTINGS = {"warnings", "raised_share", "widened_slices", "version", "source_id", "source_fingerprint"}
 
 
 def predict(
@@ -37,9 +38,11 @@ def predict(
     from napari_uqrecon.inference.loading import load_model, require_torch
     from napari_uqrecon.io.volume import open_volume
     from napari_uqrecon.mri.masks import check_mask_settings
+    from napari_uqrecon.trust.scales import check_level
 
     paths, folder, refusals = find_files(files), find_model(model, method), Refusals()
     check_mask_settings(mask, acceleration)
+    check_level(level)
     first_with_name = {path.name.casefold(): path for path in reversed(paths)}
 
     @cache  # a bad file is refused without waiting for torch
@@ -64,16 +67,35 @@ def predict(
 
 
 def _write(predictor: "Predictor", path: Path, overwrite: bool) -> None:
+    from napari_uqrecon.io.output import OvertakenError
     from napari_uqrecon.io.prediction import read_provenance, refuse_foreign_file
+    from napari_uqrecon.io.review import tie_marks
 
-    refuse_foreign_file(path)
-    if path.exists() and not overwrite:
-        made, state = read_provenance(path), "already done"
-        if made.model_dump(exclude=FOUND_BY_RUNNING) != predictor.provenance().model_dump(exclude=FOUND_BY_RUNNING):
+    volume, state, wanted = predictor.volume, f"{predictor.volume.n_slices} slice(s)", predictor.provenance()
+    if path.exists() and path.stat().st_size and not overwrite:
+        refuse_foreign_file(path)
+        if not _is_of(made := read_provenance(path), predictor):
             raise UqreconError(f"{path}: holds a result of other data or settings; add --overwrite to replace it")
-    else:
+        if made.version == wanted.version:
+            return _report(made, path, "already done")
+        tie_marks(path, volume.content_id)
+        state += f", in place of version {made.version}'s"
+    try:
         predictor.save(path)
-        made, state = predictor.provenance(), f"{predictor.volume.n_slices} slice(s)"
-    say(f"{path}: {made.label}, {state}")
+    except OvertakenError:
+        if not _is_of(read_provenance(path), predictor):
+            raise
+    return _report(predictor.provenance(), path, state)
+
+
+def _is_of(made: "Provenance", predictor: "Predictor") -> bool:
+    """Whether a result is of the same samples and settings. The first release knew a scan by its size and time."""
+    volume, wanted = predictor.volume, predictor.provenance()
+    has_settings = made.model_dump(exclude=NOT_SETTINGS) == wanted.model_dump(exclude=NOT_SETTINGS)
+    return has_settings and made.source_fingerprint == (volume.fingerprint if made.source_id else volume.stamp)
+
+
+def _report(made: "Provenance", path: Path, state: str) -> None:
+    say(f"{path}: {made.label}, {state}{made.widened_text and '. '}{made.widened_text}")
     for warning in made.warnings:
-        say(f"warning: {predictor.volume.path.name}: {warning}", error=True)
+        common.warn(f"{path.name}: {warning}")

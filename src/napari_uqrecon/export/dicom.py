@@ -8,30 +8,39 @@ from datetime import datetime
 from pathlib import Path
 
 import numpy as np
-from pydicom import Dataset
+from pydicom import Dataset, dcmread
 from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
 from pydicom.valuerep import format_number_as_ds
 
 from napari_uqrecon.export.overlay import NOT_SAFE, TOP_OVER_THRESHOLD, WHITE_OVER_BRIGHT, overlaid
 from napari_uqrecon.io.arrays import display_bright
-from napari_uqrecon.io.atomic import refuse_existing, replacing
+from napari_uqrecon.io.atomic import replacing
+from napari_uqrecon.io.output import Output
 from napari_uqrecon.io.prediction import Prediction
 
 SERIES = ("image", "overlay")
+MANUFACTURER = "napari-uqrecon"
 MOST_STORED = 2**16 - 1
 UNKNOWN = ("PatientName", "PatientBirthDate", "PatientSex", "ReferringPhysicianName", "AccessionNumber")
 
 
 def write_dicom(prediction: Prediction, folder: Path, threshold: float, overwrite: bool) -> None:
     """Rows are flipped, as the viewer shows them. The image series rescales to the source's units."""
-    earlier = [path for series in SERIES for path in (folder / series).glob("[0-9][0-9][0-9][0-9].dcm")]
-    for path in earlier:
-        refuse_existing(path, overwrite)
+    with Output(folder, SERIES, "an exported series", _is_ours, overwrite).writing() as draft:
+        _write_series(prediction, draft, threshold)
+
+
+def _is_ours(series: Path) -> bool:
+    files = [path for path in series.iterdir() if not path.name.startswith(".")]
+    return all(dcmread(path, stop_before_pixels=True).Manufacturer == MANUFACTURER for path in files)
+
+
+def _write_series(prediction: Prediction, folder: Path, threshold: float) -> None:
     images = prediction.reconstruction[:, ::-1]
     bright = display_bright(prediction.zero_filled.__getitem__, len(images))
     lowest = min(float(images.min()), 0.0)
     slope = (float(images.max()) - lowest) / MOST_STORED or 1.0
-    study, written = _study(prediction), set()
+    study = _study(prediction)
     for number, series in enumerate(SERIES, start=1):
         series_uid = generate_uid(None)
         for index, image in enumerate(images):
@@ -55,12 +64,8 @@ def write_dicom(prediction: Prediction, folder: Path, threshold: float, overwrit
                     f"Expected error, from red at {threshold:g} % to yellow at {TOP_OVER_THRESHOLD * threshold:g} % "
                     f"of bright tissue. {NOT_SAFE}"
                 )
-            path = folder / series / f"{index:04d}.dcm"
-            with replacing(path) as draft:
+            with replacing(folder / series / f"{index:04d}.dcm") as draft:
                 dataset.save_as(draft, enforce_file_format=True)
-            written.add(path)
-    for path in set(earlier) - written:  # slices of a longer volume would pass for this one's
-        path.unlink()
 
 
 def _study(prediction: Prediction) -> Dataset:
@@ -72,9 +77,10 @@ def _study(prediction: Prediction) -> Dataset:
     # A new id for each export, so that an archive never files two people as one.
     dataset.PatientID, dataset.StudyID = f"UQRECON-{dataset.StudyInstanceUID[-12:]}", "RESEARCH"
     dataset.StudyDate, dataset.StudyTime = now.strftime("%Y%m%d"), now.strftime("%H%M%S")
-    dataset.Modality, dataset.ConversionType, dataset.Manufacturer = "MR", "WSD", "napari-uqrecon"
+    dataset.Modality, dataset.ConversionType, dataset.Manufacturer = "MR", "WSD", MANUFACTURER
+    dataset.SoftwareVersions = made.version[:64]
     dataset.ImageType, dataset.BurnedInAnnotation = ["DERIVED", "SECONDARY"], "NO"
-    comment = " ".join(["Research use only, not for diagnosis.", f"{made.label}.", *made.warnings])
+    comment = " ".join(["Research use only, not for diagnosis.", f"{made.label}.", *made.warnings, made.widened_text])
     dataset.ImageComments = "".join(filter(str.isprintable, comment))[:2000]
     if made.spacing_mm:
         dataset.PixelSpacing = [_ds(size) for size in made.spacing_mm[1:]]

@@ -5,30 +5,38 @@ from pathlib import Path
 
 import nibabel
 
-from napari_uqrecon.io.atomic import refuse_existing, write_bytes
+from napari_uqrecon.io.atomic import write_bytes
+from napari_uqrecon.io.map_kinds import datasets
+from napari_uqrecon.io.output import Output
 from napari_uqrecon.io.prediction import Prediction
 
 SUFFIXES = (".nii.gz", ".nii")
+MARK = "research only; "
 
 
 def write_nifti(prediction: Prediction, path: Path, overwrite: bool) -> None:
     """A NIfTI name takes the reconstruction, with the maps beside it. Any other name is a folder for all."""
     suffix = next((suffix for suffix in SUFFIXES if path.name.lower().endswith(suffix)), None)
     if suffix:
-        stem = path.name[: -len(suffix)]
-        paths = {name: path.with_name(f"{stem}_{name}{suffix}") for name in prediction.arrays}
-        paths["reconstruction"] = path
+        beside = {name: f"{path.name[: -len(suffix)]}_{name}{suffix}" for name in datasets()}
+        folder, names = path.parent, beside | {"reconstruction": path.name}
     else:
-        paths = {name: path / f"{name}.nii.gz" for name in prediction.arrays}
-    for target in paths.values():
-        refuse_existing(target, overwrite)
+        folder, names = path, {name: f"{name}.nii.gz" for name in datasets()}
     made = prediction.provenance
-    for name, values in prediction.arrays.items():
-        image = nibabel.Nifti1Image(values.T, affine=None)  # (column, row, slice)
-        if made.spacing_mm:
-            image.header.set_zooms(made.spacing_mm[::-1])
-            image.header.set_xyzt_units("mm")
-        caution = "FIT CHECK FAILED; " if made.warnings else ""
-        image.header["descrip"] = f"{caution}research only; {name}; {made.method}".encode()[:79]
-        content = image.to_bytes()
-        write_bytes(paths[name], content if suffix == ".nii" else gzip.compress(content, compresslevel=1))
+    # Every kind is named, so that a map which only the last result had goes too.
+    with Output(folder, list(names.values()), "an export", _is_ours, overwrite).writing() as draft:
+        for name, values in prediction.arrays.items():
+            image = nibabel.Nifti1Image(values.T, affine=None)  # (column, row, slice)
+            if made.spacing_mm:
+                image.header.set_zooms(made.spacing_mm[::-1])
+                image.header.set_xyzt_units("mm")
+            caution = "FIT CHECK FAILED; " if made.warnings else ""
+            image.header["descrip"] = f"{caution}{MARK}{name}; {made.method}".encode()[:79]
+            image.header["aux_file"] = f"uqrecon {made.version}".encode()[:23]
+            content = image.to_bytes()
+            write_bytes(draft / names[name], content if suffix == ".nii" else gzip.compress(content, compresslevel=1))
+
+
+def _is_ours(path: Path) -> bool:
+    header = nibabel.Nifti1Image.from_filename(path).header
+    return MARK.encode() in header["descrip"].item()

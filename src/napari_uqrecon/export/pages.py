@@ -7,8 +7,11 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
+from napari_uqrecon import __version__
 from napari_uqrecon.export.figures import figure_bytes
 from napari_uqrecon.io.atomic import write_text
+
+MADE_BY = "<p>Made by napari-uqrecon"
 
 
 def write_page(path: Path, template: str, **values: object) -> None:
@@ -20,7 +23,7 @@ def write_page(path: Path, template: str, **values: object) -> None:
         lstrip_blocks=True,
     )
     environment.filters.update(number=_number, embedded=_embedded)
-    write_text(path, environment.get_template(template).render(values))
+    write_text(path, environment.get_template(template).render(values, version=__version__))
 
 
 def _number(value: float | None, form: str = ".3f") -> str:

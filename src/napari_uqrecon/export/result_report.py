@@ -6,16 +6,20 @@ from pathlib import Path
 from napari_uqrecon.analysis.regions import suspect_regions
 from napari_uqrecon.export.figures import overlay_figure
 from napari_uqrecon.export.overlay import NOT_SAFE
-from napari_uqrecon.export.pages import write_page
+from napari_uqrecon.export.pages import MADE_BY, write_page
 from napari_uqrecon.io.arrays import display_bright
 from napari_uqrecon.io.map_kinds import KINDS
+from napari_uqrecon.io.output import Output, starts_with_all
 from napari_uqrecon.io.prediction import Prediction
 from napari_uqrecon.io.review import Mark
 
 MOST_SHOWN = 8
 
 
-def write_report(prediction: Prediction, path: Path, threshold: float, marks: Sequence[Mark] = ()) -> None:
+def write_report(prediction: Prediction, path: Path, threshold: float, marks: Sequence[Mark], overwrite: bool) -> None:
+    output = Output.file(
+        path, "a report", lambda found: starts_with_all(found, MADE_BY, "<title>Uncertainty"), overwrite
+    )
     images, made, kind = prediction.reconstruction, prediction.provenance, KINDS["expected_error"]
     bright = display_bright(prediction.zero_filled.__getitem__, len(images))
     _, row_mm, column_mm = made.spacing_mm or (1, 1, 1)
@@ -40,4 +44,13 @@ def write_report(prediction: Prediction, path: Path, threshold: float, marks: Se
         if (at := mark.place) and at.index < len(images)
     ]
     views = views or [("No region stands out. This is the middle slice.", view(len(images) // 2, None))]
-    write_page(path, "result.html", made=made, marks=marks, views=views, threshold=threshold, not_safe=NOT_SAFE)
+    with output.writing() as draft:
+        write_page(
+            draft / path.name,
+            "result.html",
+            made=made,
+            marks=marks,
+            views=views,
+            threshold=threshold,
+            not_safe=NOT_SAFE,
+        )

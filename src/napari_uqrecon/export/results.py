@@ -3,10 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import h5py
-
 from napari_uqrecon.export.overlay import DEFAULT_THRESHOLD
-from napari_uqrecon.io.atomic import refuse_existing
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.prediction import Prediction
 from napari_uqrecon.io.review import Mark
@@ -27,8 +24,6 @@ def export_result(
         raise UqreconError(f"unknown format {kind!r}; choose from {', '.join(FORMATS)}")
     if not 0 < threshold <= 100:
         raise UqreconError(f"the threshold must be above 0 and at most 100 per cent, not {threshold:g}")
-    if path.is_file() and h5py.is_hdf5(path):
-        raise UqreconError(f"{path}: is a scan or a result, and is never overwritten by an export")
     if kind == "nifti":
         from napari_uqrecon.export.nifti import write_nifti
 
@@ -41,5 +36,4 @@ def export_result(
         from napari_uqrecon.export.result_report import write_report
 
         path = path / "report.html" if path.is_dir() else path
-        refuse_existing(path, overwrite)
-        write_report(prediction, path, threshold, marks)
+        write_report(prediction, path, threshold, marks, overwrite)

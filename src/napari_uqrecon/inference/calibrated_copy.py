@@ -1,86 +1,117 @@
 """Copy a model folder, calibrated on a site's own fully sampled scans."""
 
 from collections.abc import Iterator, Sequence
-from itertools import product
+from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-
-from napari_uqrecon.inference.card import CARD_NAME, Cohort, read_card, weights_path
+from napari_uqrecon import __version__
+from napari_uqrecon.inference.card import CARD_NAME, read_card, weights_path
 from napari_uqrecon.inference.model import Model
-from napari_uqrecon.io.atomic import refuse_existing, write_bytes
+from napari_uqrecon.io.atomic import write_bytes
 from napari_uqrecon.io.errors import UqreconError
-from napari_uqrecon.io.volume import UNKNOWN_PATIENT, Volume, hash_patient
+from napari_uqrecon.io.identity import key_name, people_of
+from napari_uqrecon.io.output import Output
+from napari_uqrecon.io.volume import Volume
 from napari_uqrecon.mri.masks import sampling_for
 from napari_uqrecon.mri.zero_filled import fully_sampled_image
 from napari_uqrecon.trust.calibrator import Calibrator
-from napari_uqrecon.trust.tissue import Tissue
+from napari_uqrecon.trust.cohort import Cohort
+from napari_uqrecon.trust.tissue import spread, survey
 
 DEFAULT_ACCELERATIONS = (4.0, 8.0)
 SLICES_A_VOLUME = 4
-LEAST_PATIENTS = 9
 
 
-def check_usable(model: Model, volume: Volume) -> Volume:
-    if volume.sampling is not None:
-        raise UqreconError(f"{volume.path}: is already undersampled, and calibration needs fully sampled scans")
-    if hash_patient(volume.patient_id) in model.card.trained_on.patients:
-        raise UqreconError(f"{volume.path}: {model.name} was trained on this patient, whose errors are too small")
-    model.start(volume)
-    return volume
+class CalibratedCopy:
+    """It holds only the methods that are calibrated."""
+
+    def __init__(self, model: Model, folder: Path, methods: Sequence[str] = (), overwrite: bool = False) -> None:
+        if folder.resolve() == model.folder.resolve() or (folder / "training" / "run.json").exists():
+            raise UqreconError(f"{folder}: holds the model itself or a training run; name a new folder for the copy")
+        self._model, self._methods = model, list(dict.fromkeys(methods or model.methods))
+        self._networks = [name for method in self._methods for name in model.engine(method).networks.by_name]
+        earlier = _earlier_copy(folder, model)
+        names = dict.fromkeys([CARD_NAME, *earlier, *(weights_path(folder, name).name for name in self._networks)])
+        self._output = Output(folder, list(names), "a calibrated copy", lambda path: path.name in earlier, overwrite)
+        key_name()  # so that a key that cannot be kept is refused before the work
+        self._volumes: list[Volume] = []
+        self.warnings = model.leakage_warnings
+
+    def add(self, volume: Volume) -> None:
+        model = self._model
+        if volume.sampling is not None:
+            raise UqreconError(f"{volume.path}: is already undersampled, and calibration needs fully sampled scans")
+        if model.card.trained_on.holds(volume):
+            raise UqreconError(f"{volume.path}: {model.name} was trained on this patient, whose errors are too small")
+        model.start(volume)
+        if not survey(volume)[1]:
+            raise UqreconError(f"{volume.path}: holds no tissue that stands out from its noise")
+        self._volumes.append(volume)
+
+    def write(self, accelerations: Sequence[float] = (), mask: str | None = None, seed: int = 0) -> Iterator[Volume]:
+        """Yields each volume when it is done, and writes the copy at the end."""
+        model, backbone, accelerations = self._model, self._model.card.backbone, accelerations or DEFAULT_ACCELERATIONS
+        chosen = {volume: spread(survey(volume)[1], SLICES_A_VOLUME) for volume in self._volumes}
+        n_slices = sum(map(len, chosen.values())) * len(accelerations)
+        engines = {name: model.engine(name, seed).estimate for name in self._methods}
+        calibrator = Calibrator(engines, n_slices, model.may_reduce)
+        for (volume, indices), person in zip(chosen.items(), people_of([v.ids for v in chosen]), strict=True):
+            for index in indices:
+                kspaces = backbone.read_around(volume.read_kspace, index, volume.n_slices)
+                reference = fully_sampled_image(kspaces[backbone.reach], volume.image_shape)
+                for sampling in (sampling_for(volume, acceleration, mask) for acceleration in accelerations):
+                    measurement = backbone.measure(kspaces, sampling, volume.image_shape)
+                    calibrator.add(volume.path, person, measurement, reference, survey(volume)[0])
+            yield volume
+        self._finish(calibrator, self._checked(calibrator))
+
+    def _checked(self, calibrator: Calibrator) -> list[Volume]:
+        """The volumes to calibrate on. What the model's own fit check finds in each is passed on."""
+        earlier = {name: self._model.card.methods[name].fit_ranges for name in self._methods}
+        found = {
+            volume: [
+                text
+                for name, ranges in earlier.items()
+                for text in ranges.warnings(calibrator.readings(name, volume.path))
+            ]
+            for volume in self._volumes
+        }
+        moved = calibrator.leave_out_moved(earlier)
+        for volume, texts in found.items():
+            outcome = (
+                "It is left out." if volume.path in moved else "It is calibrated on, but for slices that are widened."
+            )
+            if texts := [*volume.warnings, *dict.fromkeys(texts)]:
+                self.warnings.append(f"{volume.path}: {' '.join(texts)} {outcome}")
+        if not (kept := [volume for volume in self._volumes if volume.path not in moved]):
+            raise UqreconError(
+                f"{min(moved)}: shows ghosts like those of motion, and no still scan is left to calibrate on"
+            )
+        return kept
+
+    def _finish(self, calibrator: Calibrator, volumes: Sequence[Volume]) -> None:
+        model, card = self._model, self._model.card
+        changes = {
+            "methods": {name: card.methods[name].model_copy(update=calibrator.result(name)) for name in self._methods},
+            "networks": {name: card.networks[name] for name in self._networks},
+            "trained_on": card.trained_on.with_pseudonyms(),
+            "calibrated_on": Cohort.of(volumes),
+            "copy_of": model.name,
+            "version": __version__,
+        }
+        with self._output.writing() as draft:
+            for name in self._networks:
+                write_bytes(weights_path(draft, name), weights_path(model.folder, name).read_bytes())
+            card.model_copy(update=changes).write(draft / CARD_NAME)
 
 
-def calibrate(
-    model: Model,
-    volumes: Sequence[Volume],
-    output: Path,
-    methods: Sequence[str] = (),
-    accelerations: Sequence[float] = DEFAULT_ACCELERATIONS,
-    mask: str | None = None,
-    seed: int = 0,
-    overwrite: bool = False,
-) -> Iterator[Volume]:
-    """Yields each volume when it is done, and writes the copy at the end. It holds only these methods."""
-    if output.resolve() == model.folder.resolve() or (output / "training").exists():
-        raise UqreconError(f"{output}: holds the model itself or a training run; name a new folder for the copy")
-    refuse_existing(output / CARD_NAME, overwrite)
-    chosen = {volume: _spread_slices(volume.n_slices) for volume in volumes}
-    n_slices = sum(map(len, chosen.values())) * len(accelerations)
-    names, backbone = methods or model.methods, model.card.backbone
-    calibrator = Calibrator({name: model.engine(name, seed).estimate for name in names}, n_slices, model.may_reduce)
-    for volume, indices in chosen.items():
-        stacks = [backbone.read_around(volume.read_kspace, index, volume.n_slices) for index in indices]
-        references = np.stack([fully_sampled_image(stack[backbone.reach], volume.image_shape) for stack in stacks])
-        slices = zip(stacks, references, Tissue.of(references).in_slice(references), strict=True)
-        for (stack, reference, tissue), acceleration in product(slices, accelerations):
-            measurement = backbone.measure(stack, sampling_for(volume, acceleration, mask), volume.image_shape)
-            calibrator.add(volume.patient_id, measurement, reference, tissue)
-        yield volume
-
-    card = model.card
-    entries = {name: card.methods[name].model_copy(update=calibrator.result(name)) for name in names}
-    networks = {name: card.networks[name] for entry in entries.values() for name in entry.networks}
-    cohort = Cohort(
-        patients=tuple(sorted({hash_patient(v.patient_id) for v in volumes if v.patient_id != UNKNOWN_PATIENT})),
-        n_files=len(volumes),
-        is_simulated=any(volume.is_simulated for volume in volumes),
-    )
-    for name in networks:
-        write_bytes(weights_path(output, name), weights_path(model.folder, name).read_bytes())
-    card.model_copy(update={"methods": entries, "networks": networks, "calibrated_on": cohort}).write(
-        output / CARD_NAME
-    )
-
-
-def promise(folder: Path) -> str:
-    n_patients = len(read_card(folder).calibrated_on.patients)
-    if n_patients < LEAST_PATIENTS:
-        return f"With {n_patients} patient(s), fewer than {LEAST_PATIENTS}, the interval carries no guarantee."
-    return (
-        f"With {n_patients} patients, the 90 % interval covers on average at least "
-        f"{90 * n_patients // (n_patients + 1)} % of the tissue of a new patient like them."
-    )
-
-
-def _spread_slices(n_slices: int) -> list[int]:
-    return np.unique((np.arange(SLICES_A_VOLUME) + 0.5) * n_slices // SLICES_A_VOLUME).astype(int).tolist()
+def _earlier_copy(folder: Path, model: Model) -> list[str]:
+    """Its files, if `folder` holds one. In format version 1 a copy does not say so, and is known by its weights."""
+    with suppress(UqreconError):
+        card, source = read_card(folder), model.card
+        has_its_weights = all(source.networks.get(name) == entry for name, entry in card.networks.items())
+        if card.copy_of or (
+            card.format_version == 1 and has_its_weights and card.calibrated_on != source.calibrated_on
+        ):
+            return [CARD_NAME, *(weights_path(folder, name).name for name in card.networks)]
+    return []

@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.schema import Schema, StoredSchema
 from napari_uqrecon.networks.architectures import Backbone, NetworkSpec
+from napari_uqrecon.trust.cohort import Cohort
 from napari_uqrecon.trust.fit_check import FitRanges
 from napari_uqrecon.trust.scales import Calibration
 
@@ -33,13 +34,9 @@ class MethodEntry(Schema):
     reduced_precision: bool  # whether it was shown to change nothing that a reader would see
 
 
-class Cohort(Schema):
-    patients: tuple[str, ...]  # hashes of the ids that are known
-    n_files: int
-    is_simulated: bool
-
-
 class ModelCard(StoredSchema):
+    FORMAT_VERSION = 2
+
     backbone: Backbone
     networks: dict[NetworkName, NetworkEntry]
     methods: Annotated[dict[str, MethodEntry], Field(min_length=1)]
@@ -47,6 +44,8 @@ class ModelCard(StoredSchema):
     trained_on: Cohort
     calibrated_on: Cohort
     recipe: dict[str, Any]
+    version: str = "0.1.0"  # of the package that calibrated it
+    copy_of: str | None = None  # the model that `calibrate` copied
 
     @model_validator(mode="after")
     def _lists_every_network(self) -> Self:

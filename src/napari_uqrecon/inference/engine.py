@@ -7,7 +7,7 @@ from functools import partial
 import torch
 
 from napari_uqrecon.inference.devices import reduced_precision
-from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.errors import UqreconError, is_lack_of_memory
 from napari_uqrecon.methods.base import Estimate, Method, Networks
 from napari_uqrecon.methods.shared import SharedWork
 from napari_uqrecon.mri.measurement import Measurement
@@ -35,9 +35,12 @@ class Engine:
         while batch := slices[len(estimates) : len(estimates) + self.batch_size]:
             try:
                 estimates += self._estimate_batch(batch, reduced, shared)
-            except torch.OutOfMemoryError:
+            except RuntimeError as error:
+                if not is_lack_of_memory(error):
+                    raise
                 if len(batch) == 1:
-                    raise UqreconError(f"one slice does not fit in {self.device}'s memory; use the CPU") from None
+                    advice = "" if self.device.type == "cpu" else f" on {self.device}; use the CPU"
+                    raise UqreconError(f"one slice does not fit in memory{advice}") from None
                 self.batch_size = len(batch) // 2
         return estimates
 

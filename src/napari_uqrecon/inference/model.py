@@ -5,18 +5,19 @@ from pathlib import Path
 
 from torch import nn
 
+from napari_uqrecon import __version__
 from napari_uqrecon.inference.card import read_card, shipped_models, weights_path
 from napari_uqrecon.inference.devices import choose_device, fast_dtype
 from napari_uqrecon.inference.engine import Engine
 from napari_uqrecon.inference.predictor import Predictor
 from napari_uqrecon.inference.weights import load_network
-from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.errors import UqreconError, refusing_lack_of_memory
 from napari_uqrecon.io.prediction import Prediction, Provenance
 from napari_uqrecon.io.volume import Volume, open_volume
 from napari_uqrecon.methods import all_methods
 from napari_uqrecon.methods.base import Networks
 from napari_uqrecon.mri.masks import sampling_for
-from napari_uqrecon.trust.scales import DEFAULT_LEVEL
+from napari_uqrecon.trust.scales import DEFAULT_LEVEL, check_level
 
 PRECISIONS = ("auto", "float32")
 UNKNOWN_COHORT = "The model was calibrated on images whose patients it may have been trained on."
@@ -44,6 +45,11 @@ class Model:
     def methods(self) -> list[str]:
         return list(self.card.methods)
 
+    @property
+    def leakage_warnings(self) -> list[str]:
+        text = f"{self.name}: was trained under another key, so other scans of its patients are not recognised"
+        return [] if self.card.trained_on.knows_ids else [text]
+
     def engine(self, method: str, seed: int = 0) -> Engine:
         if method not in self.card.methods:
             others = [name for name, folder in shipped_models().items() if method in read_card(folder).methods]
@@ -66,6 +72,7 @@ class Model:
         level: float = DEFAULT_LEVEL,
     ) -> Predictor:
         """Computes slices on request. The arguments are those of `predict`."""
+        check_level(level)
         method = method or self.card.default_method
         engine, sampling = self.engine(method, seed), sampling_for(volume, acceleration, mask)
         entry = self.card.methods[method]
@@ -78,8 +85,10 @@ class Model:
             model=self.name,
             model_hash=self.card.hash,
             backbone=self.card.backbone.name,
-            source=volume.path.name.encode(errors="replace").decode(),
-            source_fingerprint=volume.fingerprint,
+            source=volume.name,
+            source_fingerprint="",
+            source_id=volume.content_id,
+            version=__version__,
             source_is_simulated=volume.is_simulated,
             seed=seed,
             mask_kind=sampling.kind,
@@ -88,7 +97,7 @@ class Model:
             interval_level=level,
             precision=str(dtype or "float32").removeprefix("torch."),
             spacing_mm=volume.spacing_mm,
-            warnings=volume.warnings + (() if self.card.calibrated_on.patients else (UNKNOWN_COHORT,)),
+            warnings=volume.warnings + (UNKNOWN_COHORT,) * self.card.calibrated_on.may_be_anyone,
         )
         return Predictor(volume, sampling, self.card, engine, provenance)
 
@@ -107,7 +116,8 @@ class Model:
         `seed` fixes dropout samples, and `level` is the share of tissue that the interval should cover.
         """
         volume = volume if isinstance(volume, Volume) else open_volume(volume)
-        return self.start(volume, method, acceleration, mask, seed, level).collect()
+        with refusing_lack_of_memory(volume.path):
+            return self.start(volume, method, acceleration, mask, seed, level).collect()
 
     def _network(self, name: str) -> nn.Module:
         if name not in self._loaded:

@@ -14,7 +14,7 @@ from napari_uqrecon.inference.engine import Engine
 from napari_uqrecon.inference.threads import map_slices, n_workers_for
 from napari_uqrecon.io.arrays import Complexes, display_bright
 from napari_uqrecon.io.errors import UqreconError
-from napari_uqrecon.io.prediction import Prediction, Provenance, SliceMaps, writing_result
+from napari_uqrecon.io.prediction import Prediction, Provenance, SliceMaps, result_output, writing_result
 from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.io.volume import Volume
 from napari_uqrecon.methods.base import Estimate
@@ -47,9 +47,13 @@ class Predictor:
         """With the fit check's findings on the slices that are done."""
         seen = dict(sorted(self._seen.copy().items()))
         found = self.fit_ranges.warnings([readings for readings, _ in seen.values()])
-        raised_share = float(np.mean([share for _, share in seen.values()] or 0))
-        warnings = (*self._provenance.warnings, *found)
-        return self._provenance.model_copy(update={"warnings": warnings, "raised_share": raised_share})
+        changes = {
+            "warnings": (*self._provenance.warnings, *found),
+            "raised_share": float(np.mean([share for _, share in seen.values()] or 0)),
+            "widened_slices": tuple(index for index, (readings, _) in seen.items() if self.fit_ranges.widens(readings)),
+            "source_fingerprint": self.volume.fingerprint if len(seen) == self.volume.n_slices else "",
+        }
+        return self._provenance.model_copy(update=changes)
 
     def bright(self) -> float:
         volume = self.volume
@@ -68,7 +72,7 @@ class Predictor:
 
     def save(self, path: Path) -> None:
         """Predict straight into a file, in memory that does not grow with the slices."""
-        with writing_result(path, self.blank()) as prediction:
+        with result_output(path).writing() as draft, writing_result(draft / path.name, self.blank()) as prediction:
             self.collect(prediction)
 
     def kspaces(self, index: int) -> list[Complexes]:

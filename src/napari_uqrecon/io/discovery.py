@@ -21,10 +21,19 @@ def find_files(paths: Iterable[Path], suffixes: tuple[str, ...] = HDF5_SUFFIXES,
 
 
 def _listed(folder: Path, suffixes: tuple[str, ...], recursive: bool) -> list[Path]:
-    return sorted(
-        path
-        for path in folder.glob("**/*" if recursive else "*")
-        if path.name.lower().endswith(suffixes)
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and not path.is_dir()
-    )
+    """Links to folders are followed. What cannot be listed is refused, since scans may be hidden in it."""
+    found, waiting, seen = [], [folder], {folder.resolve()}
+    for parent in waiting:
+        try:
+            entries = sorted(path for path in parent.iterdir() if not path.name.startswith((".", "lost+found")))
+            for path in entries:
+                if path.name.lower().endswith(suffixes) and not path.is_dir():
+                    found.append(path)
+                elif recursive and path.is_symlink() and not path.exists():
+                    raise UqreconError(f"{path}: is a link that leads nowhere")
+                elif recursive and path.is_dir() and path.resolve() not in seen:
+                    seen.add(path.resolve())
+                    waiting.append(path)
+        except OSError as error:
+            raise UqreconError(f"{parent}: cannot be listed ({error.strerror})") from error
+    return sorted(found)

@@ -14,7 +14,7 @@ from napari_uqrecon.io.errors import UqreconError
 
 MOST_SMALL_BYTES = 2**28
 # h5py reports damage as any of these, depending on where in the file it lies.
-DAMAGE = (OSError, KeyError, RuntimeError, ValueError, TypeError, OverflowError, MemoryError)
+DAMAGE = (OSError, KeyError, RuntimeError, ValueError, TypeError, OverflowError)
 
 
 @contextmanager
@@ -30,6 +30,8 @@ def reading(path: Path) -> Iterator[h5py.File]:
         raise UqreconError(f"{path}: {error}") from error
     except PermissionError as error:
         raise UqreconError(f"{path}: no permission to read it") from error
+    except MemoryError as error:
+        raise UqreconError(f"{path}: is damaged, or does not fit in memory") from error
     except DAMAGE as error:
         cause = str(error).partition("\n")[0]
         raise UqreconError(f"{path}: damaged, cut short or not an HDF5 file ({cause})") from error

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from xml.etree import ElementTree
 
 Spacing = tuple[float, float, float]
+OWN_START = '<?xml version="1.0" encoding="utf-8"?><ismrmrdHeader xmlns="http://www.ismrm.org/ISMRMRD"><encoding>'
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,7 @@ def format_header(
         )
 
     return (
-        '<?xml version="1.0" encoding="utf-8"?>'
-        '<ismrmrdHeader xmlns="http://www.ismrm.org/ISMRMRD"><encoding>'
-        f"{space('encodedSpace', *grid_shape)}{space('reconSpace', *image_shape)}"
+        f"{OWN_START}{space('encodedSpace', *grid_shape)}{space('reconSpace', *image_shape)}"
         f"<encodingLimits><kspace_encoding_step_1><minimum>0</minimum><maximum>{len(acquired) - 1}</maximum>"
         f"<center>{grid_shape[1] // 2 - acquired.start}</center></kspace_encoding_step_1></encodingLimits>"
         "<trajectory>cartesian</trajectory></encoding></ismrmrdHeader>"

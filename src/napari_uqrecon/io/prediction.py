@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,13 @@ from napari_uqrecon.io.arrays import Flags, Floats
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.kspace_layout import MOST_VOXELS
 from napari_uqrecon.io.map_kinds import KINDS, datasets
+from napari_uqrecon.io.output import Output, refuse_foreign
+from napari_uqrecon.io.review import tie_marks
 from napari_uqrecon.io.sampling import AS_ACQUIRED
 from napari_uqrecon.io.schema import Schema, check_format_version
 
 FORMAT_VERSION = 1
+_RESULT = ("a readable result", lambda path: hdf5.kind_of(path) == "result")
 
 SliceMaps = Mapping[str, Floats]  # (row, column) arrays, by their names in the table of kinds
 
@@ -33,7 +37,7 @@ class Provenance(Schema):
     model_hash: str
     backbone: str
     source: str  # the scan's file name
-    source_fingerprint: str
+    source_fingerprint: str  # of all its samples, once every slice is done
     source_is_simulated: bool
     seed: int
     mask_kind: str
@@ -44,6 +48,20 @@ class Provenance(Schema):
     spacing_mm: tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None  # slice, row, column
     raised_share: float = 0.0  # of pixels, where the total was raised to the parameter variance
     warnings: tuple[str, ...] = ()
+    # The first release stored none of these.
+    version: str = "0.1.0"  # of the package
+    source_id: str = ""  # the scan's content id
+    widened_slices: tuple[int, ...] | None = None  # whose maps the fit check widened
+
+    @property
+    def widened_text(self) -> str:
+        """Empty if none is. Runs of slices are given by their ends."""
+        runs = [
+            [index for _, index in run]
+            for _, run in groupby(enumerate(self.widened_slices or ()), lambda p: p[1] - p[0])
+        ]
+        listed = ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
+        return listed and f"The fit check widened the maps of slice{'s' * (not listed.isdecimal())} {listed}."
 
     @property
     def sampling_label(self) -> str:
@@ -102,7 +120,9 @@ class Prediction:
         """Write a result file. It may replace an earlier result, and never any other file."""
         if not self.done.all():
             raise UqreconError(f"{self.provenance.source}: some slices are not computed; run it to the end first")
-        with writing_result(Path(path).expanduser(), self) as stored:
+        target = Path(path).expanduser()
+        output = result_output(target)
+        with output.writing(last_wins=True) as draft, writing_result(draft / target.name, self) as stored:
             for index in range(len(self.done)):
                 stored.record(index, self.at(index))
 
@@ -115,7 +135,6 @@ class Prediction:
 @contextmanager
 def writing_result(path: Path, like: Prediction) -> Iterator[Prediction]:
     """Yields a blank prediction that records into the file. Its provenance is written last."""
-    refuse_foreign_file(path)
     with hdf5.writing(path) as file:
         yield (stored := Prediction(like.provenance, like.mask, np.zeros_like(like.done), file=file))
         file["mask"] = stored.mask
@@ -124,13 +143,14 @@ def writing_result(path: Path, like: Prediction) -> Iterator[Prediction]:
         file.attrs.update(format_version=FORMAT_VERSION, **attributes)
 
 
+def result_output(path: Path) -> Output:
+    output = Output.file(path, *_RESULT, overwrite=True)
+    tie_marks(path)
+    return output
+
+
 def refuse_foreign_file(path: Path) -> None:
-    try:
-        replaceable = not path.exists() or hdf5.kind_of(path) == "result"
-    except UqreconError:
-        replaceable = path.is_file() and not path.stat().st_size
-    if not replaceable:
-        raise UqreconError(f"{path}: exists and is not a readable result, so it is never overwritten")
+    refuse_foreign(path, *_RESULT)
 
 
 def read_provenance(path: Path) -> Provenance:

@@ -1,22 +1,27 @@
 """A reader's verdicts on a volume, kept in a sidecar file. The volume itself is never written."""
 
+import getpass
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from filelock import FileLock
 from platformdirs import user_cache_path, user_data_path
 from pydantic import Field, NonNegativeInt
 
+from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.output import Output, starts_with_all
 from napari_uqrecon.io.schema import Schema, StoredSchema
 from napari_uqrecon.io.tables import write_csv
+from napari_uqrecon.io.volume import content_id_of
 
 Verdict = Literal["acceptable", "doubtful", "rescan"]
 SUFFIX = ".review.json"
-COLUMNS = ("volume", "scope", "slice", "row", "column", "diameter", "verdict", "note", "shown", "time")
+COLUMNS = ("volume", "scope", "slice", "row", "column", "diameter", "verdict", "note", "shown", "time", "reader")
 
 
 class Place(Schema):
@@ -32,46 +37,96 @@ class Mark(Schema):
     place: Place | None = None  # None for the whole volume
     verdict: Verdict | None = None
     note: str = ""
-    shown: str = ""  # the method, model and sampling on screen
     time: str = Field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
+    # Whose verdict it is, and on what. Format version 1 may leave any of these empty, which then fits all.
+    shown: str = ""  # the method, model and sampling on screen
+    scan: str = ""  # its content id
+    reader: str = ""
+
+    def is_by(self, reader: str, shown: str) -> bool:
+        return self.reader in ("", reader) and self.shown in ("", shown)
 
 
 class Review(StoredSchema):
+    FORMAT_VERSION = 2
+
     marks: tuple[Mark, ...] = ()
 
-    def mark_at(self, place: Place | None) -> Mark | None:
-        return next((mark for mark in self.marks if mark.place == place), None)
-
     @property
-    def verdict(self) -> Verdict | None:
-        mark = self.mark_at(None)
-        return mark.verdict if mark else None
+    def verdicts(self) -> list[Verdict]:
+        """On the whole volume, from any reader and of anything shown, the gravest first."""
+        given = {mark.verdict for mark in self.marks if mark.place is None}
+        return [verdict for verdict in reversed(get_args(Verdict)) if verdict in given]
 
 
-def load_review(volume: Path) -> Review:
-    existing = [path for path in _places(volume) if path.exists()]
-    return Review.read(max(existing, key=lambda path: path.stat().st_mtime_ns)) if existing else Review()
+def current_reader() -> str:
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        return getpass.getuser()
+    return "unnamed"
+
+
+def load_review(volume: Path, scan: str | None = None) -> Review:
+    """The marks on the scan that is in this file now, or on the one with the content id `scan`."""
+    marks = _stored(volume).marks
+    with suppress(UqreconError):  # a file that no longer opens keeps its marks
+        scan = scan or (content_id_of(volume) if marks else None)
+    return Review(marks=tuple(mark for mark in marks if scan is None or mark.scan in ("", scan)))
 
 
 def save_mark(volume: Path, mark: Mark) -> Path:
-    """Add a mark, or replace the one at its place. Returns the file. A damaged one is refused, not replaced."""
-    beside, personal = _places(volume)
-    path = beside if os.access(beside.parent, os.W_OK) else personal
-    locks = user_cache_path("napari-uqrecon", ensure_exists=True)
-    with FileLock(locks / "reviews.lock"):  # another window may be marking the same volume
-        others = [other for other in load_review(volume).marks if other.place != mark.place]
-        Review(marks=(*others, mark) if mark.verdict or mark.note else tuple(others)).write(path)
-    return path
+    """Add a mark, in place of its reader's last on the same thing. Returns the file, unless that is damaged."""
+    new = mark.model_copy(
+        update={"scan": mark.scan or content_id_of(volume), "reader": mark.reader or current_reader()}
+    )
+
+    def changed(marks: list[Mark]) -> list[Mark]:
+        kept = [
+            old
+            for old in marks
+            if not ((old.scan, old.place) == (new.scan, new.place) and old.is_by(new.reader, new.shown))
+        ]
+        return [*kept, new] if new.verdict or new.note else kept
+
+    return _rewrite(volume, new.scan, changed)
+
+
+def tie_marks(volume: Path, scan: str | None = None) -> None:
+    """For before a file is replaced: marks of format version 1 get its content id. `scan` gives that a new one."""
+    with suppress(UqreconError):
+        marks = _stored(volume).marks
+        if marks and (scan or not all(mark.scan for mark in marks)):
+            old = content_id_of(volume)
+            new = {"scan": scan or old}
+            _rewrite(volume, old, lambda marks: [m.model_copy(update=new) if m.scan == old else m for m in marks])
 
 
 def export_reviews(volumes: Iterable[Path], path: Path) -> None:
+    """It replaces an earlier export, and no other file."""
+    output = Output.file(path, "a table of reviews", lambda found: starts_with_all(found, ",".join(COLUMNS[:-1])), True)
     rows = []
     for volume in volumes:
         for mark in load_review(volume).marks:
             at = mark.place
             where = ("region", at.index, at.row, at.column, at.diameter) if at else ("volume", "", "", "", "")
-            rows.append((volume.name, *where, mark.verdict or "", mark.note, mark.shown, mark.time))
-    write_csv(path, COLUMNS, rows)
+            rows.append((volume.name, *where, mark.verdict or "", mark.note, mark.shown, mark.time, mark.reader))
+    with output.writing() as draft:
+        write_csv(draft / path.name, COLUMNS, rows)
+
+
+def _stored(volume: Path) -> Review:
+    existing = [path for path in _places(volume) if path.exists()]
+    return Review.read(max(existing, key=lambda path: path.stat().st_mtime_ns)) if existing else Review()
+
+
+def _rewrite(volume: Path, scan: str, change: Callable[[list[Mark]], list[Mark]]) -> Path:
+    """Marks that have no content id are first given `scan`."""
+    beside, personal = _places(volume)
+    path = beside if os.access(beside.parent, os.W_OK) else personal
+    locks = user_cache_path("napari-uqrecon", ensure_exists=True)
+    with FileLock(locks / "reviews.lock"):  # another window may be marking the same volume
+        marks = [mark.model_copy(update={"scan": mark.scan or scan}) for mark in _stored(volume).marks]
+        Review(marks=tuple(change(marks))).write(path)
+    return path
 
 
 def _places(volume: Path) -> tuple[Path, Path]:

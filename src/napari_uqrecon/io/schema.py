@@ -39,7 +39,7 @@ class Schema(BaseModel):
 class StoredSchema(Schema):
     """The whole of a JSON file that users keep."""
 
-    FORMAT_VERSION: ClassVar[int] = 1
+    FORMAT_VERSION: ClassVar[int] = 1  # that is written; what an earlier one lacks takes its default
     format_version: int = 1
 
     @classmethod
@@ -55,11 +55,12 @@ class StoredSchema(Schema):
         return cls.checked(values, path)
 
     def write(self, path: Path) -> None:
-        write_text(path, self.model_dump_json(indent=1) + "\n")
+        current = self.model_copy(update={"format_version": self.FORMAT_VERSION})
+        write_text(path, current.model_dump_json(indent=1) + "\n")
 
 
 def check_format_version(found: object, known: int, subject: object) -> None:
     if isinstance(found, int) and found > known:
         raise UqreconError(f"{subject}: its format version {found} needs a newer napari-uqrecon")
-    if found != known:
+    if found not in range(1, known + 1):
         raise UqreconError(f"{subject}: damaged, with format version {found!r}")

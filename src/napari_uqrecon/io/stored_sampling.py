@@ -6,6 +6,7 @@ import numpy as np
 from napari_uqrecon.io import hdf5
 from napari_uqrecon.io.arrays import Complexes, Flags
 from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.identity import content_id
 from napari_uqrecon.io.kspace_layout import KspaceLayout
 from napari_uqrecon.io.sampling import Sampling, columns_of, has_gaps, pattern_of
 
@@ -35,18 +36,18 @@ def read_mask(file: h5py.File, layout: KspaceLayout) -> Flags | None:
 
 def find_sampling(
     dataset: h5py.Dataset, layout: KspaceLayout, mask: Flags | None, acceleration: float | None
-) -> tuple[Flags, Sampling | None]:
-    """The columns that hold data, and the sampling unless the scan is fully sampled."""
+) -> tuple[Flags, Sampling | None, str]:
+    """The columns that hold data, the sampling unless the scan is fully sampled, and the scan's content id."""
     if mask is not None and not mask.any():
         raise UqreconError("the mask is empty")
-    magnitude = _first_signal(dataset, layout, mask)
+    kspace, magnitude = _first_signal(dataset, layout, mask)
     pattern = pattern_of(magnitude > 0)
     acquired = columns_of(pattern)
     if mask is not None:
         pattern = _fit_to_mask(mask, pattern, magnitude > 0)
     sampling = Sampling(pattern if mask is None else mask, pattern, nominal_acceleration=acceleration)
     _check_centre(sampling, magnitude)
-    return acquired, sampling if has_gaps(pattern) else None
+    return acquired, sampling if has_gaps(pattern) else None, content_id(kspace)
 
 
 def check_slice(kspace: Complexes, index: int, measured: Flags) -> None:
@@ -69,18 +70,18 @@ def _non_finite(index: int) -> UqreconError:
     return UqreconError(f"slice {index} of k-space holds non-finite samples (NaN or infinity)")
 
 
-def _first_signal(dataset: h5py.Dataset, layout: KspaceLayout, mask: Flags | None) -> np.ndarray:
-    """(row, column) peak magnitude inside the mask, of the non-empty slice nearest the middle."""
+def _first_signal(dataset: h5py.Dataset, layout: KspaceLayout, mask: Flags | None) -> tuple[Complexes, np.ndarray]:
+    """The non-empty slice nearest the middle, and its (row, column) peak magnitude inside the mask."""
     n_slices = layout.shape[0]
     for index in sorted(range(n_slices), key=lambda index: abs(index - n_slices // 2)):
         with np.errstate(over="ignore", invalid="ignore"):
-            magnitude = np.abs(layout.read(dataset, index)).max(axis=0)
+            magnitude = np.abs(kspace := layout.read(dataset, index)).max(axis=0)
         if mask is not None:
             magnitude = np.where(mask, magnitude, 0)
         if not np.isfinite(magnitude).all():
             raise _non_finite(index)
         if magnitude.any():
-            return magnitude
+            return kspace, magnitude
     raise UqreconError("k-space is zero everywhere" + ("" if mask is None else " inside the mask"))
 
 

@@ -1,6 +1,5 @@
 """A scan in fastMRI's layout, read one slice at a time."""
 
-import hashlib
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,16 +7,16 @@ from xml.etree.ElementTree import ParseError
 
 import h5py
 import numpy as np
+import xxhash
 
 from napari_uqrecon.io import hdf5
 from napari_uqrecon.io.arrays import Complexes, Flags, Floats, centre_crop
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.header import Header, Spacing, parse_header
+from napari_uqrecon.io.identity import real_id
 from napari_uqrecon.io.kspace_layout import LEAST_SIDE, KspaceLayout, find_kspace
 from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.io.stored_sampling import check_slice, find_sampling, read_mask
-
-UNKNOWN_PATIENT = "unknown"
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +31,12 @@ class Volume:
     sampling: Sampling | None = field(repr=False)  # None if fully sampled
     target_name: str | None
     acquisition: str
-    patient_id: str = field(repr=False)  # the file's name if it has none
+    patient_id: str = field(repr=False)  # empty if it has none
     is_simulated: bool
     warnings: tuple[str, ...]
-    fingerprint: str  # changes when the file does
+    content_id: str  # the same for every copy of this scan
+    stamp: str  # the file's size and time
+    _slice_digests: dict[int, int] = field(default_factory=dict, repr=False)
 
     @property
     def n_slices(self) -> int:
@@ -53,16 +54,36 @@ class Volume:
     def has_reference(self) -> bool:
         return self.sampling is None or self.target_name is not None
 
+    @property
+    def name(self) -> str:
+        """Its file's, as text that can be stored."""
+        return self.path.name.encode(errors="replace").decode()
+
+    @property
+    def ids(self) -> tuple[str | None, str]:
+        """Of the patient, if the file gives a real one, and of the content."""
+        return real_id(self.patient_id), self.content_id
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with any sample. It reads the slices that have not been read yet."""
+        for index in set(range(self.n_slices)) - set(self._slice_digests):
+            self.read_kspace(index)
+        mask = self.sampling and self.sampling.mask.tobytes()
+        parts = (self.layout.shape, self.image_shape, mask, sorted(self._slice_digests.items()))
+        return xxhash.xxh3_128_hexdigest(repr(parts).encode())
+
     def is_same_file(self, other: "Volume") -> bool:
-        return (self.path, self.fingerprint) == (other.path, other.fingerprint)
+        return (self.path, self.stamp) == (other.path, other.stamp)
 
     def read_kspace(self, index: int) -> Complexes:
         """(coil, row, column) complex64."""
         with hdf5.reading(self.path) as file:
-            if _fingerprint(self.path) != self.fingerprint:
+            if _stamp(self.path) != self.stamp:
                 raise UqreconError("has changed since it was opened")
             kspace = self.layout.read(file["kspace"], index)
             check_slice(kspace, index, self.sampling.measured if self.sampling else self.acquired)
+        self._slice_digests[int(index) % self.n_slices] = xxhash.xxh3_64_intdigest(kspace.data)
         return kspace
 
     def read_target(self, index: int) -> Floats:
@@ -86,7 +107,7 @@ def open_volume(path: str | os.PathLike[str]) -> Volume:
         header, warnings = _read_header(file, layout.shape[2:])
         target_name, target_shape = _find_target(file, n_slices, n_coils)
         stored_acceleration = _number(file.attrs.get("acceleration"))
-        acquired, sampling = find_sampling(dataset, layout, read_mask(file, layout), stored_acceleration)
+        acquired, sampling, content = find_sampling(dataset, layout, read_mask(file, layout), stored_acceleration)
         image_shape = _crop_shape(target_shape or header.image_shape, layout.shape[2:])
         if target_shape and image_shape[0] > target_shape[0]:
             target_name = None
@@ -99,19 +120,23 @@ def open_volume(path: str | os.PathLike[str]) -> Volume:
             sampling=sampling,
             target_name=target_name,
             acquisition=hdf5.as_text(file.attrs.get("acquisition")),
-            patient_id=hdf5.as_text(file.attrs.get("patient_id")) or path.stem,
+            patient_id=hdf5.as_text(file.attrs.get("patient_id")),
             is_simulated="simulated" in file.attrs,
             warnings=warnings,
-            fingerprint=_fingerprint(path),
+            content_id=content,
+            stamp=_stamp(path),
         )
 
 
-def hash_patient(patient_id: str) -> str:
-    """What models and reports keep in place of an id."""
-    return hashlib.sha256(f"uqrecon:{patient_id}".encode(errors="replace")).hexdigest()[:16]
+def content_id_of(path: Path) -> str:
+    """Of a scan, or of the scan that a result was made from."""
+    if hdf5.kind_of(path) != "result":
+        return open_volume(path).content_id
+    with hdf5.reading(path) as file:
+        return hdf5.as_text(file.attrs.get("source_id") or file.attrs["source_fingerprint"])
 
 
-def _fingerprint(path: Path) -> str:
+def _stamp(path: Path) -> str:
     status = path.stat()
     return f"{status.st_size}-{status.st_mtime_ns}"
 

@@ -5,10 +5,26 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_uqrecon import __version__
 from napari_uqrecon.io import hdf5
 from napari_uqrecon.io.arrays import Complexes, Floats
 from napari_uqrecon.io.errors import UqreconError
-from napari_uqrecon.io.header import Spacing, format_header
+from napari_uqrecon.io.header import OWN_START, Spacing, format_header
+from napari_uqrecon.io.output import Output
+from napari_uqrecon.io.review import tie_marks
+
+
+def scan_output(path: Path, is_simulated: bool, overwrite: bool) -> Output:
+    """For a scan that is converted or simulated. Ours have a header that we wrote, and that no scanner does."""
+
+    def is_ours(found: Path) -> bool:
+        with hdf5.reading(found) as file:
+            header = hdf5.as_text(hdf5.read_small(file["ismrmrd_header"]))
+            return header.startswith(OWN_START) and ("simulated" in file.attrs) == is_simulated
+
+    output = Output.file(path, "a simulated scan" if is_simulated else "a converted scan", is_ours, overwrite)
+    tie_marks(path)
+    return output
 
 
 def write_volume(
@@ -40,4 +56,4 @@ def write_volume(
             file.attrs.update(max=float(np.max(targets)), norm=float(np.linalg.norm(np.stack(targets))))
         acquired = range(int(held.argmax()), n_columns - int(held[::-1].argmax()))
         file["ismrmrd_header"] = format_header((n_rows, n_columns), image_shape, acquired, spacing_mm)
-        file.attrs.update(attributes or {})
+        file.attrs.update(attributes or {}, uqrecon_version=__version__)

@@ -8,7 +8,9 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
 from napari_uqrecon.io.arrays import bright_level
+from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.schema import Schema
+from napari_uqrecon.trust.tissue import Tissue, body_level
 
 if TYPE_CHECKING:
     from napari_uqrecon.mri.measurement import Measurement
@@ -40,12 +42,16 @@ class Readings:
     spike: float
     motion: float | None  # log odds, if the model has a network for it
     is_empty: bool
+    tissue: Tissue  # of this slice's zero-filled image alone
+    body_level: float  # likewise
 
     @classmethod
     def of(cls, measurement: "Measurement", motion: float | None = None) -> Self:
         sampling = measurement.sampling
         assert sampling is not None
-        bright = bright_level(measurement.zero_filled[0, ::2, ::2]) * measurement.gain.item()
+        image = measurement.zero_filled
+        tissue = Tissue.of(image, measurement.n_coils, bright_level(image[0, ::2, ::2]))
+        bright = tissue.bright * measurement.gain.item()
         return cls(
             acceleration=sampling.effective_acceleration,
             is_2d=sampling.is_2d,
@@ -57,6 +63,8 @@ class Readings:
             spike=measurement.spike.item() / bright,
             motion=motion,
             is_empty=not measurement.deviation,
+            tissue=tissue,
+            body_level=body_level(image[0]),
         )
 
 
@@ -73,6 +81,8 @@ class FitRanges(Schema):
 
     @classmethod
     def spanning(cls, slices: Sequence[Readings]) -> Self:
+        if not slices:
+            raise UqreconError("the calibration scans hold no tissue that stands out from their noise")
         accelerations, coils = [s.acceleration for s in slices], [s.n_coils for s in slices]
         motion = [readings.motion for readings in slices if readings.motion is not None]
         return cls(
@@ -91,6 +101,14 @@ class FitRanges(Schema):
 
     def sees_motion(self, readings: Readings) -> bool:
         return readings.motion is not None and self.most_motion is not None and readings.motion > self.most_motion
+
+    def widens(self, readings: Readings) -> bool:
+        is_odd = self.widening(readings) > 1 or readings.spike > LEAST_SPIKE or self.sees_motion(readings)
+        return is_odd and not readings.is_empty
+
+    def has_moved(self, slices: Sequence[Readings]) -> bool:
+        slices = _with_tissue(slices)
+        return sum(map(self.sees_motion, slices)) > MOVED_SHARE * len(slices)
 
     def warnings(self, slices: Sequence[Readings]) -> list[str]:
         """Why the maps of a scan, of which these slices have been seen, may not hold."""
@@ -113,10 +131,21 @@ class FitRanges(Schema):
         low, high = self.coils
         if not low / COIL_MARGIN < first.n_coils <= high * COIL_MARGIN:
             found.append(f"The scan has {first.n_coils} coil(s), and the model is calibrated for {low} to {high}.")
-        if np.median([readings.noise for readings in slices]) > self.most_noise * NOISE_MARGIN:
+        if np.median([readings.noise for readings in _with_tissue(slices)]) > self.most_noise * NOISE_MARGIN:
             found.append("The scan is noisier than any that the model is calibrated for.")
         if n_spiked := sum(readings.spike > LEAST_SPIKE for readings in slices):
             found.append(f"k-space has a spike in {n_spiked} slice(s), which lays stripes over the image.")
-        if (n_moved := sum(map(self.sees_motion, slices))) > MOVED_SHARE * len(slices):
-            found.append(f"{n_moved} slice(s) show ghosts like those of motion.")
+        if self.has_moved(slices):
+            found.append(
+                f"{sum(map(self.sees_motion, _with_tissue(slices)))} slice(s) show ghosts like those of motion."
+            )
         return found
+
+
+def _with_tissue(slices: Sequence[Readings]) -> list[Readings]:
+    """Limits are fitted on these alone, so they hold for these alone. A scan that has none is judged by all."""
+    slices = [readings for readings in slices if not readings.is_empty]
+    if not slices:
+        return []
+    volume = Tissue(max(s.tissue.bright for s in slices), float(np.median([s.tissue.air for s in slices])))
+    return [readings for readings in slices if readings.body_level > volume.least] or slices

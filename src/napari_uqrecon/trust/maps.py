@@ -21,7 +21,9 @@ def calibrated_maps(
     if spike := measurement.spike.item():
         estimate = _with_added_variance(estimate, spike**2 / widened.variance)
     if estimate.motion and ranges.sees_motion(readings):
-        estimate = _with_added_variance(estimate, (estimate.motion[1] - estimate.variance).clamp(min=0))
+        # That network gives the error itself, which the method's own scale must not multiply.
+        wanted = estimate.motion[1] / scales.error**2
+        estimate = _with_added_variance(estimate, (wanted - estimate.variance).clamp(min=0))
     deviation = measurement.deviation.item()
     maps = scaled_maps(estimate, widened, (measurement.mean * measurement.gain).item())
     stacked = torch.cat([values * deviation ** KINDS[name].power for name, values in maps.items()])

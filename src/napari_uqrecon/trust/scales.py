@@ -37,7 +37,6 @@ class Calibration(Schema):
 
     def scales(self, sampling: Sampling, level: float) -> Scales:
         """Interpolated between the knots of the same kind of mask, and constant beyond them."""
-        check_level(level)
         alike = [knot for knot in self.knots if knot.is_2d == sampling.is_2d] or self.knots
         knots = sorted(alike, key=lambda knot: knot.acceleration)
         table = np.array([(k.error, k.variance, np.interp(level, LEVELS, k.intervals)) for k in knots])

@@ -8,8 +8,10 @@ import napari
 from qtpy.QtCore import QEventLoop, Qt, QTimer
 from qtpy.QtWidgets import QWidget
 
+from napari_uqrecon import __version__
 from napari_uqrecon.io.atomic import replacing
 from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.output import Output, starts_with_all
 from napari_uqrecon.viewer.compare.panel import ComparePanel
 from napari_uqrecon.viewer.panel import Panel
 from napari_uqrecon.viewer.review.panel import ReviewPanel
@@ -30,6 +32,8 @@ def add_panels(viewer: napari.Viewer) -> tuple[ReviewPanel, ComparePanel]:
 
 
 def run_viewer(paths: Sequence[Path], settings: Settings, screenshot: Path | None = None) -> None:
+    if screenshot:
+        Output.file(screenshot, "a screenshot", lambda path: starts_with_all(path, "PNG", "napari-uqrecon"), True)
     viewer = napari.Viewer(title="uqrecon")
     review, compare = add_panels(viewer)
     for panel in (review, compare):
@@ -60,8 +64,8 @@ def settle(panel: Panel) -> None:
 
 
 def save_window(panel: QWidget, path: Path) -> None:
-    window = panel.window()
-    assert window is not None
+    picture = panel.window().grab().toImage()
+    picture.setText("Software", f"napari-uqrecon {__version__}")
     with replacing(path) as draft:
-        if not window.grab().save(str(draft), "PNG"):
+        if not picture.save(str(draft), "PNG"):
             raise UqreconError(f"{path}: cannot be written")

@@ -44,7 +44,7 @@ class Desk(QObject):
         self._wake.timeout.connect(self._start_worker)
         self.workspace.queue.on_added = self._wake.start
         self.workspace.on_progress, self.workspace.on_problem = self._on_progress, self.refused.emit
-        QCoreApplication.instance().aboutToQuit.connect(self._leave_all)
+        QCoreApplication.instance().aboutToQuit.connect(self.leave_all)
 
     @property
     def is_busy(self) -> bool:
@@ -67,6 +67,7 @@ class Desk(QObject):
 
     def present(self, undo_changes: bool = True) -> None:
         """Make the canvas and the panels show the workspace. napari's own controls may have changed the layers."""
+        self._leave_if_gone()
         if (scene := scene_of(self.workspace)) and not self.canvas.show(scene, self.workspace.index, undo_changes):
             self._redraw.start()
         elif self.workspace.front and not scene:
@@ -119,10 +120,14 @@ class Desk(QObject):
         self._start_worker()
 
     def _deliver(self, call: Callable[[], None]) -> None:
-        if not all(map(isalive, self.panels.values())):  # the window has closed, and told no one
-            self._leave_all()
+        self._leave_if_gone()
         call()
 
-    def _leave_all(self) -> None:
+    def _leave_if_gone(self) -> None:
+        """A window that was never shown closes without a word."""
+        if not all(map(isalive, self.panels.values())):
+            self.leave_all()
+
+    def leave_all(self) -> None:
         self.leave("review")
         self.leave("compare")

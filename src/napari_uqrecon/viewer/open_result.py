@@ -23,7 +23,7 @@ from napari_uqrecon.io.prediction import Prediction, Provenance, SliceMaps, load
 from napari_uqrecon.io.volume import Volume, open_volume
 from napari_uqrecon.mri.reference import reference_reader
 from napari_uqrecon.mri.zero_filled import zero_fill
-from napari_uqrecon.trust.tissue import Tissue
+from napari_uqrecon.trust.tissue import MANY_COILS, Tissue
 from napari_uqrecon.viewer.settings import Settings
 
 if TYPE_CHECKING:
@@ -113,6 +113,11 @@ class OpenResult:
         return self.provenance.source if self.provenance else self.path.name
 
     @property
+    def content_id(self) -> str:
+        made = self.provenance
+        return self.volume.content_id if self.volume else (made.source_id or made.source_fingerprint) if made else ""
+
+    @property
     def label(self) -> str:
         """Names the backbone, so that its merit is not taken for the method's."""
         if made := self.provenance:
@@ -139,7 +144,8 @@ class OpenResult:
         self.prediction.record(index, maps)
 
     def score(self) -> None:
-        self._truth = Truth(self.arrays["reference"]) if "reference" in self.arrays else None
+        n_coils = self.volume.n_coils if self.volume else MANY_COILS
+        self._truth = Truth(self.arrays["reference"], n_coils) if "reference" in self.arrays else None
         scorer = self.scorer(range(self.shape[0]))
         self.curves, self.scores = scorer.curves(), scorer.metrics()
 
@@ -153,11 +159,11 @@ class OpenResult:
     def _derive(self, index: int, maps: SliceMaps) -> None:
         """The window may read at any moment, so it is handed whole dicts. Pending slices are NaN."""
         assert self.bright is not None
-        percent = percent_maps(maps, self.bright)
+        percent, image = percent_maps(maps, self.bright), maps["reconstruction"]
         volumes = self.percent or {name: np.full(self.shape, np.nan, np.float32) for name in percent}
         for name, values in percent.items():
             volumes[name][index] = values
-        errors = percent["expected_error"][Tissue(self.bright).in_slice(maps["reconstruction"])]
+        errors = percent["expected_error"][Tissue.of(image[None], bright=self.bright).in_slice(image)]
         self.percent, self.slice_errors[index] = volumes, np.percentile(errors, STRIP_PERCENTILE) if errors.size else 0
 
 

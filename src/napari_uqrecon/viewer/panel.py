@@ -1,9 +1,10 @@
 """What the Review and Compare panels have in common."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import napari
-from qtpy.QtCore import QEvent
+from qtpy.QtCore import QEvent, Qt
 from qtpy.QtWidgets import QDockWidget, QWidget
 
 from napari_uqrecon.viewer.controls import Problems, RunChooser
@@ -16,7 +17,7 @@ class Panel(QWidget):
 
     def __init__(self, viewer: napari.Viewer, view: View) -> None:
         super().__init__()
-        self.view, self.desk, self._is_docked = view, desk_of(viewer), False
+        self.view, self.desk = view, desk_of(viewer)
         self.workspace, self.canvas, self.problem = self.desk.workspace, self.desk.canvas, Problems()
         self.chooser = RunChooser(self.problem)
         self.desk.panels[view] = self
@@ -47,19 +48,22 @@ class Panel(QWidget):
         self.desk.give_canvas(self.view, self.key_actions())
 
     def event(self, event: QEvent) -> bool:
-        kind = event.type()
-        # napari closes a dock by taking its widget out, with no close event.
-        if kind == QEvent.Type.Close or (kind == QEvent.Type.ParentChange and not self.parentWidget()):
-            self._is_docked = False
-            if self.is_current:
-                self.desk.leave(self.view)
-        elif kind == QEvent.Type.Show and not self._is_docked:
-            self.desk.panels[self.view], dock = self, self.parentWidget()
+        kind, dock = event.type(), None
+        if kind in (QEvent.Type.Show, QEvent.Type.Hide):
+            dock = self.parentWidget()
             while dock and not isinstance(dock, QDockWidget):
                 dock = dock.parentWidget()
+        # napari closes a dock by taking its widget out, and a window by hiding it, both with no close event.
+        if kind == QEvent.Type.Close or (kind == QEvent.Type.ParentChange and not self.parentWidget()):
+            if self.is_current:
+                self.desk.leave(self.view)
+        elif kind == QEvent.Type.Hide and dock and dock.parentWidget() and dock.parentWidget().isHidden():
+            self.desk.leave_all()
+        elif kind == QEvent.Type.Show:
+            self.desk.panels[self.view] = self
             if dock:  # a tab that comes to the front gets no show event of its own
-                self._is_docked = True
-                dock.visibilityChanged.connect(self._on_dock_visible)
+                with suppress(TypeError):  # which says that it is connected already
+                    dock.visibilityChanged.connect(self._on_dock_visible, Qt.ConnectionType.UniqueConnection)
         return super().event(event)
 
     def _on_dock_visible(self, visible: bool) -> None:

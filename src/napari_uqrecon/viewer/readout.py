@@ -41,6 +41,8 @@ def _review_caption(workspace: Workspace, result: OpenResult, colour_start: Colo
         lines = [f"{mark}: {KINDS[look.overlay].title.lower()} above {start:.1f} %. {NOT_SAFE}"]
     if result.preview and not result.done.any():
         lines.append(f"Shown meanwhile: the middle slice's {KINDS[result.preview.kind].title.lower()} image")
+    if result.provenance and index in (result.provenance.widened_slices or ()):
+        lines.append("The fit check has widened this slice's maps.")
     lines += [slice_line(result, index), *([result.provenance.label] if result.provenance else [])]
     return "\n".join([*lines, fit_check_line(result)]), not result.done[index] or bool(fit_check_text(result))
 

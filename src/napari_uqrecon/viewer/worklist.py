@@ -19,7 +19,7 @@ class Worklist:
     def label(self, place: int) -> str:
         path = self.paths[place]
         try:
-            verdict: str | None = load_review(path).verdict
+            verdict = ", ".join(load_review(path).verdicts)
         except UqreconError:
             verdict = "review unreadable"
         return f"{place + 1}/{len(self.paths)}  " + (f"✓ {verdict}: {path.name}" if verdict else path.name)

@@ -139,8 +139,9 @@ class Workspace:
     def add_cell(self, new: OpenResult) -> None:
         if len(self.cells) >= MOST_CELLS:
             raise UqreconError(f"The limit is {MOST_CELLS} cells; remove one first.")
-        if other := next((c for c in self.cells if (c.source, c.shape) != (new.source, new.shape)), None):
-            raise UqreconError(f"{new.path.name}: is a result of {new.source}, and the others are of {other.source}")
+        if other := next((c for c in self.cells if not _are_of_one_scan(c, new)), None):
+            theirs = "another scan of that name" if other.source == new.source else other.source
+            raise UqreconError(f"{new.path.name}: is a result of {new.source}, and the others are of {theirs}")
         self.cells = [*self.cells, new]
         self.compare()
 
@@ -169,3 +170,9 @@ class Workspace:
             self.remove_cells(refused)
             self.on_problem("compare", str(refused[0].refusal))
         self.on_progress(index)
+
+
+def _are_of_one_scan(*results: OpenResult) -> bool:
+    """A result of the first release holds only its scan's name."""
+    by_content = all(one.volume or (one.provenance and one.provenance.source_id) for one in results)
+    return len({(one.shape, one.content_id if by_content else one.source) for one in results}) == 1

@@ -1,15 +1,17 @@
 """What training draws slices from: fastMRI files, or images that are simulated on the fly."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+import xxhash
 
 from napari_uqrecon.io.discovery import HDF5_SUFFIXES, find_files
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.hdf5 import kind_of
-from napari_uqrecon.io.volume import UNKNOWN_PATIENT, Volume, open_volume
+from napari_uqrecon.io.identity import UNKNOWN_PATIENT, real_id
+from napari_uqrecon.io.volume import Volume, open_volume
 from uqrecon_training.simulation.images import IMAGE_SUFFIXES, load_anatomy, subject_of
 from uqrecon_training.simulation.scanner import SimulatedScan, SimulationRanges
 
@@ -19,13 +21,23 @@ MOST_NAMED = 20
 @dataclass(frozen=True)
 class Source:
     path: Path
-    patient: str | None  # None where it is unknown
+    patient_id: str = field(repr=False)  # as it is stored, and so perhaps empty or "unknown"
+    content_id: str
     n_slices: int
     volume: Volume | None = None  # None for an image to simulate from
 
     @property
     def is_simulated(self) -> bool:
         return self.volume is None or self.volume.is_simulated
+
+    @property
+    def ids(self) -> tuple[str | None, str]:
+        return real_id(self.patient_id), self.content_id
+
+    @property
+    def label(self) -> str | None:
+        """What places it in the split. None for one that is for training only."""
+        return None if self.patient_id == UNKNOWN_PATIENT else self.patient_id or self.path.stem
 
     def scan(self, ranges: SimulationRanges, rng: np.random.Generator) -> Volume | SimulatedScan:
         return self.volume or SimulatedScan(load_anatomy(self.path), ranges, rng)
@@ -63,9 +75,11 @@ def _scan_source(path: Path, acquisitions: Sequence[str] | None) -> Source | Non
         return None
     if volume.sampling is not None:
         raise UqreconError(f"{path}: is already undersampled, and training needs fully sampled scans")
-    patient = None if volume.patient_id == UNKNOWN_PATIENT else volume.patient_id
-    return Source(volume.path, patient, volume.n_slices, volume)
+    return Source(volume.path, volume.patient_id, volume.content_id, volume.n_slices, volume)
 
 
 def _image_source(path: Path) -> Source:
-    return Source(path.absolute(), subject_of(path), len(load_anatomy(path.absolute()).images))
+    images = load_anatomy(path.absolute()).images
+    return Source(
+        path.absolute(), subject_of(path) or UNKNOWN_PATIENT, xxhash.xxh3_64_hexdigest(images.data), len(images)
+    )

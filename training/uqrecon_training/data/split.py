@@ -1,9 +1,11 @@
 """Divide the sources by patient, so that errors are learned and calibrated on unseen people."""
 
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from napari_uqrecon.io.errors import UqreconError
-from napari_uqrecon.io.volume import hash_patient
+from napari_uqrecon.io.identity import people_of, plain_hash
 from uqrecon_training.data.sources import Source
 from uqrecon_training.recipe import Data
 
@@ -15,29 +17,41 @@ class Split:
     calibration: list[Source]
 
 
-def split_sources(sources: list[Source], data: Data, seed: int) -> Split:
+def split_sources(sources: list[Source], data: Data, seed: int, members_learn: bool) -> Split:
+    """Copies of a scan stay together. Only a new simulation can stand in for the error networks' own patients."""
+    needs_own = members_learn and any(source.volume for source in sources)
+    error_share = data.error_share or (Data().error_share if needs_own else 0)
+    return _split(sources, people_of([source.ids for source in sources]), error_share, data.calibration_share, seed)
+
+
+def split_of_format_1(sources: list[Source], data: Data, seed: int) -> Split:
+    """A run must keep the split that it began with, and these knew a scan by its name."""
+    by_patient = any(source.label for source in sources)
+    people = [source.label if by_patient else source.path.name for source in sources]
+    return _split(sources, people, data.error_share, data.calibration_share, seed)
+
+
+def _split(
+    sources: list[Source], people: Sequence[Hashable], error_share: float, calibration_share: float, seed: int
+) -> Split:
     """Sources of unknown patients are used for training only, unless there are no others; then files are split."""
-    by_patient = any(source.patient for source in sources)
-    keys = [source.patient if by_patient else source.path.name for source in sources]
-    people = sorted({key for key in keys if key}, key=lambda key: hash_patient(f"{seed}:{key}"))
-    n_calibration = max(1, round(len(people) * data.calibration_share))
-    n_error = max(1, round(len(people) * data.error_share)) if data.error_share else 0
-    calibration, error = set(people[:n_calibration]), set(people[n_calibration : n_calibration + n_error])
+    by_patient, ranks = any(source.label for source in sources), defaultdict(list)
+    for source, person in zip(sources, people, strict=True):
+        if key := source.label if by_patient else source.path.name:
+            ranks[person].append((plain_hash(f"{seed}:{key}"), source.content_id))
+    drawn = sorted(ranks, key=lambda person: min(ranks[person]))
+    n_calibration = max(1, round(len(drawn) * calibration_share))
+    n_error = max(1, round(len(drawn) * error_share)) if error_share else 0
+    calibration, error = set(drawn[:n_calibration]), set(drawn[n_calibration : n_calibration + n_error])
 
-    def having(wanted: set[str]) -> list[Source]:
-        return [source for source, key in zip(sources, keys, strict=True) if key in wanted]
+    def having(wanted: set[Hashable]) -> list[Source]:
+        return [source for source, person in zip(sources, people, strict=True) if person in wanted]
 
-    held_out = calibration | error
-    fit = [source for source, key in zip(sources, keys, strict=True) if key not in held_out]
-    if not fit:
+    if not (fit := having(set(people) - calibration - error)):
         raise UqreconError(
-            f"the data holds {len(people)} patient(s), and the recipe holds out {n_calibration} for "
-            f"calibration and {n_error} for the error network, which leaves none to train on"
+            f"the data holds {len(drawn)} patient(s), counting copies of a scan once, and the recipe holds out "
+            f"{n_calibration} for calibration and {n_error} for the error network, which leaves none to train on"
         )
     # A new simulation of a known image is unseen data too.
     resimulated = [source for source in fit if source.volume is None]
     return Split(fit, having(error) + resimulated or fit, having(calibration))
-
-
-def patient_hashes(sources: list[Source]) -> tuple[str, ...]:
-    return tuple(sorted({hash_patient(source.patient) for source in sources if source.patient}))

@@ -10,7 +10,7 @@ data:
      equispaced_fraction, random, equispaced_fraction, equispaced, magic, random_2d]
   accelerations: [2, 3, 4, 4, 4, 5, 6, 8, 8, 8]
   centre_jitter: 0.3
-  error_share: 0  # the error networks see new simulations instead
+  error_share: 0  # the error networks see new simulations instead; of .h5 scans, 0.15 are held out all the same
   calibration_share: 0.34
   pools: {fit: 8000, distillation: 500, error: 2000, motion: 5500}
   pooled_rows: 64

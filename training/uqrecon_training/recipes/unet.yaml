@@ -16,7 +16,7 @@ data:
   masks: [random, equispaced_fraction, random, equispaced_fraction, equispaced]
   accelerations: [2, 3, 4, 4, 4, 5, 6, 8, 8, 8]
   centre_jitter: 0.3
-  error_share: 0  # the error networks see new simulations instead
+  error_share: 0  # the error networks see new simulations instead; of .h5 scans, 0.15 are held out all the same
   calibration_share: 0.34
   pools: {fit: 3000, distillation: 1500, error: 1500}
   rows: 96

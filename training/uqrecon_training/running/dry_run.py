@@ -9,6 +9,7 @@ import psutil
 import torch
 
 from napari_uqrecon.inference.devices import reduced_precision
+from napari_uqrecon.io.identity import count_patients
 from napari_uqrecon.mri.batched import tensors_in
 from uqrecon_training.running.optimisers import make_optimiser
 from uqrecon_training.running.study import Study
@@ -20,9 +21,9 @@ N_TRIALS = 3
 def describe(study: Study) -> Iterator[str]:
     for role in ("fit", "error", "calibration"):
         sources = getattr(study.split, role)
-        patients = {source.patient for source in sources if source.patient}
+        known = [source.ids for source in sources if source.ids[0]]
         slices = sum(source.n_slices for source in sources)
-        yield f"{role + ' set':<18}{len(patients)} known patients, {len(sources)} files, {slices} slices"
+        yield f"{role + ' set':<18}{count_patients(known)} known patients, {len(sources)} files, {slices} slices"
 
     yield f"\n{'stage':<24}{'parameters':>12}{'steps':>10}{'time':>20}"
     costs: dict[str, _Cost] = {}

@@ -3,30 +3,27 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import product
 
 import numpy as np
 import torch
 
-from napari_uqrecon.inference.card import (
-    CARD_NAME,
-    Cohort,
-    MethodEntry,
-    ModelCard,
-    NetworkEntry,
-    read_card,
-    weights_path,
-)
+from napari_uqrecon import __version__
+from napari_uqrecon.cli.common import warn
+from napari_uqrecon.inference.card import CARD_NAME, MethodEntry, ModelCard, NetworkEntry, read_card, weights_path
 from napari_uqrecon.inference.devices import fast_dtype
 from napari_uqrecon.inference.engine import Engine
+from napari_uqrecon.io.identity import people_of
 from napari_uqrecon.methods import all_methods
 from napari_uqrecon.methods.base import Networks
 from napari_uqrecon.mri.masks import CENTRE_SHARE_OF_SAMPLES
 from napari_uqrecon.networks.architectures import NetworkSpec
 from napari_uqrecon.trust.calibrator import Calibrator
-from napari_uqrecon.trust.tissue import Tissue
+from napari_uqrecon.trust.cohort import Cohort
+from napari_uqrecon.trust.tissue import Tissue, survey
 from uqrecon_training.data.pool import undersample
 from uqrecon_training.data.sources import Source
-from uqrecon_training.data.split import Split, patient_hashes
+from uqrecon_training.data.split import Split
 from uqrecon_training.recipe import Recipe
 from uqrecon_training.running.run_folder import RunFolder
 from uqrecon_training.seeds import seeded
@@ -43,12 +40,17 @@ def calibrate_method(
     cases = list(_cases(recipe, split.calibration))
     may_reduce = recipe.training.precision == "auto" and fast_dtype(device) is not None
     calibrator = Calibrator({method: Engine(all_methods()[method], networks, device).estimate}, len(cases), may_reduce)
-    for number, (source, index, kind, acceleration) in enumerate(cases):
+    for number, (person, source, index, kind, acceleration) in enumerate(cases):
         # Every method is calibrated on the same slices, masks and simulations.
         rng = seeded(recipe.seed, "calibration", number)
         measurement, reference = undersample(recipe, source, index, (kind, acceleration, CENTRE_SHARE_OF_SAMPLES), rng)
-        calibrator.add(source.patient, measurement, reference, Tissue.of(reference).in_slice(reference))
+        # A simulated slice is a whole scan, since each has a scanner of its own.
+        tissue = survey(source.volume)[0] if source.volume else Tissue.of(reference[None], measurement.n_coils)
+        calibrator.add(source.path, person, measurement, reference, tissue)
     entry = MethodEntry(summary=all_methods()[method].summary, networks=tuple(specs), **calibrator.result(method))
+    for source in filter(lambda source: source.volume, split.calibration):
+        for warning in entry.fit_ranges.warnings(calibrator.readings(method, source.path)):
+            warn(f"{source.path}: {warning} ({method})")
     entries = {
         name: NetworkEntry(spec=spec, sha256=hashlib.sha256(weights_path(run.folder, name).read_bytes()).hexdigest())
         for name, spec in specs.items()
@@ -61,30 +63,22 @@ def calibrate_method(
             networks=dict(sorted(((earlier.networks if earlier else {}) | entries).items())),
             methods=methods,
             dropout_samples=recipe.dropout_samples,
-            trained_on=_cohort(split.fit + split.error),
-            calibrated_on=_cohort(split.calibration),
+            trained_on=Cohort.of(list(dict.fromkeys(split.fit + split.error))),
+            calibrated_on=Cohort.of(split.calibration),
             recipe=recipe.model_dump(mode="json") | {"methods": list(methods)},
+            version=__version__,
         ).write(run.folder / CARD_NAME)
     print(f"{method}: calibrated on {len(cases)} slices", flush=True)
 
 
-def _cases(recipe: Recipe, sources: list[Source]) -> Iterator[tuple[Source, int, str, float]]:
-    """For each patient and acceleration: slices spread over the patient's scans, and the masks in turn."""
+def _cases(recipe: Recipe, sources: list[Source]) -> Iterator[tuple[int, Source, int, str, float]]:
+    """For each patient and acceleration: slices with tissue, spread over the patient's scans, and the masks in turn."""
     plan = recipe.calibration
-    by_patient: dict[str | None, list[tuple[Source, int]]] = defaultdict(list)
-    for source in sources:
-        by_patient[source.patient] += [(source, index) for index in range(source.n_slices)]
-    for slices in by_patient.values():
-        for acceleration in plan.accelerations:
-            places = ((np.arange(plan.slices) + 0.5) / plan.slices * len(slices)).astype(int)
-            for turn, place in enumerate(places):
-                source, index = slices[place]
-                yield source, index, plan.masks[turn % len(plan.masks)], acceleration
-
-
-def _cohort(sources: list[Source]) -> Cohort:
-    return Cohort(
-        patients=patient_hashes(sources),
-        n_files=len({source.path for source in sources}),
-        is_simulated=any(source.is_simulated for source in sources),
-    )
+    by_person: dict[int, list[tuple[Source, int]]] = defaultdict(list)
+    for source, person in zip(sources, people_of([source.ids for source in sources]), strict=True):
+        for index in survey(source.volume)[1] if source.volume else range(source.n_slices):
+            by_person[person].append((source, index))
+    for (person, slices), acceleration in product(by_person.items(), plan.accelerations):
+        for turn, place in enumerate(((np.arange(plan.slices) + 0.5) / plan.slices * len(slices)).astype(int)):
+            source, index = slices[place]
+            yield person, source, index, plan.masks[turn % len(plan.masks)], acceleration

@@ -1,5 +1,6 @@
 """A model folder while it is trained: finished weights, and a `training` folder with all else."""
 
+import errno
 import hashlib
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +12,7 @@ import torch
 from filelock import FileLock, Timeout
 from torch import nn
 
+from napari_uqrecon.cli.common import warn
 from napari_uqrecon.inference.card import CARD_NAME, weights_path
 from napari_uqrecon.inference.weights import load_network, save_network
 from napari_uqrecon.io.errors import UqreconError
@@ -21,10 +23,13 @@ from uqrecon_training.recipe import Recipe
 from uqrecon_training.stages.stage import Stage
 
 SAMPLE_BYTES = 4096
+NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP)
 
 
 class RunRecord(StoredSchema):
     """What must stay the same for as long as a run goes on."""
+
+    FORMAT_VERSION = 2  # which splits its data by content
 
     recipe: Recipe
     world_size: int
@@ -38,17 +43,22 @@ class RunFolder:
         self._dtype = getattr(torch, recipe.training.weights)
         self._state = folder / "training"
         self.cache, self.logs = self._state / "cache", self._state / "logs"
+        self._record, self.takes_locks = self._state / "run.json", True
+
+    @property
+    def is_of_format_1(self) -> bool:
+        return self._record.exists() and RunRecord.read(self._record).format_version == 1
 
     def begin(self, record: RunRecord) -> None:
         """Start a run here, or make sure that the one here is the same."""
-        path = self._state / "run.json"
         with self.locked("run"):
-            if not path.exists():
-                if (self.folder / CARD_NAME).exists() or any(self.folder.glob("*.safetensors")):
-                    raise UqreconError(f"{self.folder}: holds a model without its run; train into a new folder")
-                record.write(path)
-        changed = _differences(RunRecord.read(path).model_dump(), record.model_dump())
-        if changed := [key for key in changed if key != "recipe.methods"]:
+            taken = [*self.folder.glob("*.safetensors"), *self.folder.glob(CARD_NAME), *self._state.glob("[!.]*")]
+            if not self._record.exists():  # asked last, since a job that takes no lock may be starting too
+                if taken := [path for path in taken if path.name != "locks"]:
+                    raise UqreconError(f"{taken[0]}: is no part of a training run; train into a new folder")
+                record.write(self._record)
+        changed = _differences(RunRecord.read(self._record).model_dump(), record.model_dump())
+        if changed := [key for key in changed if key not in ("recipe.methods", "format_version")]:
             raise UqreconError(
                 f"{self.folder}: was begun with other settings or data ({', '.join(changed)}); "
                 "undo the change, or train into a new folder"
@@ -70,17 +80,21 @@ class RunFolder:
 
     @contextmanager
     def locked(self, name: str, wait: bool = True) -> Iterator[bool]:
-        """Whether this process holds the lock. The system frees it when a process dies."""
-        lock = FileLock(self._state / "locks" / name)
+        """Whether this process may go ahead. The system frees a lock when its process dies."""
+        lock, is_free = FileLock(self._state / "locks" / name), True
         try:
-            Path(lock.lock_file).parent.mkdir(parents=True, exist_ok=True)
-            lock.acquire(blocking=wait)
+            if self.takes_locks:
+                Path(lock.lock_file).parent.mkdir(parents=True, exist_ok=True)
+                lock.acquire(blocking=wait)
         except Timeout:
-            pass
-        except OSError as error:
-            raise UqreconError(f"{self.folder}: cannot be written ({error.strerror})") from error
+            is_free = False
+        except (OSError, NotImplementedError) as error:
+            if isinstance(error, OSError) and error.errno not in NO_LOCKS:
+                raise UqreconError(f"{self.folder}: cannot be written ({error.strerror})") from error
+            self.takes_locks = False
+            warn(f"{self.folder}: has no working file locks, so jobs that share it each need their own --stages")
         try:
-            yield lock.is_locked
+            yield is_free
         finally:
             lock.release()
 
@@ -98,7 +112,7 @@ def data_fingerprint(sources: Sequence[Source]) -> str:
     digest = hashlib.sha256()
     for source in sources:
         size = source.path.stat().st_size
-        digest.update(repr((source.path.name, source.patient, size)).encode())
+        digest.update(repr((source.path.name, source.label, size)).encode())
         with source.path.open("rb", buffering=0) as file:
             for eighth in range(8):
                 file.seek(size * eighth // 8)

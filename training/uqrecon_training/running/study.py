@@ -7,9 +7,10 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.identity import key_name
 from uqrecon_training.data.pool import Pool
 from uqrecon_training.data.sources import index_sources
-from uqrecon_training.data.split import split_sources
+from uqrecon_training.data.split import split_of_format_1, split_sources
 from uqrecon_training.recipe import Recipe
 from uqrecon_training.running.finishing import calibrate_method, is_calibrated
 from uqrecon_training.running.ranks import Hardware, Ranks
@@ -41,12 +42,24 @@ class Study:
         self.stages = {stage.name: stage for stage in every}
         self.specs = {name: spec for stage in every for name, spec in stage.networks.items()}
         self.sources = index_sources(data, recipe.data.acquisitions)
-        self.split = split_sources(self.sources, recipe.data, recipe.seed)
         self.run = RunFolder(output.expanduser(), recipe, self.specs)
+        if self.run.is_of_format_1:
+            self.split = split_of_format_1(self.sources, recipe.data, recipe.seed)
+        else:
+            self.split = split_sources(self.sources, recipe.data, recipe.seed, members_learn=not adopted)
         least_side = max(spec.architecture.least_side for spec in self.specs.values())
         for source in self.sources:
             if source.volume and min(source.volume.image_shape) < least_side:
                 raise UqreconError(f"{source.path}: the networks need images of at least {least_side} pixels a side")
+
+    @property
+    def warnings(self) -> list[str]:
+        found = []
+        if n_unnamed := sum(not source.patient_id for source in self.sources):
+            found.append(f"{n_unnamed} scan(s) have no patient_id, so one patient may be on both sides of the split")
+        if not self._adopted and any(source.volume for source in set(self.split.fit) & set(self.split.error)):
+            found.append("this run began with its error networks on the members' patients; a new folder avoids that")
+        return found
 
     @cached_property
     def record(self) -> RunRecord:
@@ -84,6 +97,8 @@ class Study:
         """
         if unknown := set(only) - set(self.stages):
             raise UqreconError(f"unknown stage {min(unknown)!r}; this recipe has {', '.join(self.stages)}")
+        self.run.takes_locks = not only  # whoever names stages has shared them out
+        key_name()  # so that a key that cannot be kept is refused before the work
         self.run.begin(self.record)
         training = [
             _Task(name, stage.needs, partial(self.is_done, stage), partial(self._train, stage))
@@ -105,7 +120,7 @@ class Study:
         while any(self._try(task) for task in tasks):
             pass
         left = [task.name for task in training + calibration if not task.is_done()]
-        if not left and not keep_cache:
+        if not (left or keep_cache or only):
             self.run.drop_cache()
         return left
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from napari_uqrecon.io.volume import UNKNOWN_PATIENT
+from napari_uqrecon.io.identity import UNKNOWN_PATIENT
 from napari_uqrecon.io.volume_writer import write_volume
 from napari_uqrecon.mri.zero_filled import fully_sampled_image
 from uqrecon_training.seeds import seeded

@@ -13,7 +13,6 @@ from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.foreign.scan import ForeignScan
 from napari_uqrecon.io.header import parse_header
 from napari_uqrecon.io.kspace_layout import check_limits
-from napari_uqrecon.io.volume import hash_patient
 
 NOT_IMAGING = (
     ismrmrd.ACQ_IS_NOISE_MEASUREMENT,
@@ -67,9 +66,7 @@ def open_ismrmrd(path: Path, selection: Mapping[str, int]) -> ForeignScan:
     image_shape = header.image_shape or shape[2:]
     if image_shape[1] > shape[3] or image_shape[0] > shape[2]:
         raise UqreconError(f"{path}: its image, {image_shape}, is larger than its encoded matrix, {shape[2:]}")
-    return ForeignScan(
-        shape, read_kspace, image_shape, header.spacing_mm, hash_patient(patient) if patient else None, notes
-    )
+    return ForeignScan(shape, read_kspace, image_shape, header.spacing_mm, patient, notes)
 
 
 def _flagged(heads: np.ndarray, *flags: int) -> np.ndarray:

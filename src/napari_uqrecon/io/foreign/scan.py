@@ -1,7 +1,7 @@
 """What a reader of another format returns."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from napari_uqrecon.io.arrays import Complexes
 from napari_uqrecon.io.header import Spacing
@@ -13,5 +13,5 @@ class ForeignScan:
     read_kspace: Callable[[int], Complexes]  # (coil, row, column)
     image_shape: tuple[int, int]
     spacing_mm: Spacing | None = None
-    patient_hash: str | None = None
+    patient_id: str = field(default="", repr=False)
     notes: tuple[str, ...] = ()  # choices that the user should know of

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from qtpy.QtWidgets import QApplication, QDialog, QWidget
 
+from napari_uqrecon.inference.card import read_card
 from napari_uqrecon.io.annotations import read_boxes
 from napari_uqrecon.io.discovery import find_files
 from napari_uqrecon.io.errors import UqreconError
@@ -104,12 +105,15 @@ class Tools(QWidget):
 
         def work() -> Iterator[str]:
             model = model_for(settings)
-            from napari_uqrecon.inference import calibrated_copy
+            from napari_uqrecon.inference.calibrated_copy import CalibratedCopy
 
-            volumes = [calibrated_copy.check_usable(model, open_volume(path)) for path in paths]
-            for number, _ in enumerate(calibrated_copy.calibrate(model, volumes, output, mask=settings.mask), 1):
-                yield f"Calibrating: {number} of {len(volumes)} scans"
-            yield f"Wrote {output}. {calibrated_copy.promise(output)}"
+            copy = CalibratedCopy(model, output)
+            for path in paths:
+                copy.add(open_volume(path))
+                yield f"Checked {path.name}"
+            for number, _ in enumerate(copy.write(mask=settings.mask), 1):
+                yield f"Calibrating: {number} of {len(paths)} scans"
+            yield "\n".join([f"Wrote {output}. {read_card(output).calibrated_on.promise}", *copy.warnings])
 
         self.outcome.setText("Calibrating…")
         calibrating = self._workspace.start("compare", Urgency.LONG, work(), self.outcome.setText)

@@ -1,5 +1,6 @@
 """The suspect regions, and the reader's verdict on each or on the whole volume."""
 
+import textwrap
 from collections.abc import Callable
 from typing import get_args
 
@@ -8,11 +9,12 @@ from qtpy.QtCore import Qt, QTimer, Signal
 from qtpy.QtWidgets import QLineEdit, QListWidget, QWidget
 
 from napari_uqrecon.io.errors import UqreconError
-from napari_uqrecon.io.review import Mark, Place, Review, Verdict, load_review, save_mark
-from napari_uqrecon.viewer.controls import button, column, row
+from napari_uqrecon.io.review import Mark, Place, Review, Verdict, current_reader, load_review, save_mark
+from napari_uqrecon.viewer.controls import PlainLabel, button, column, row
 from napari_uqrecon.viewer.open_result import OpenResult
 
 NOTE_DELAY_MS = 400
+MOST_OTHERS = 3  # marks of other readers, or on other images of the scan, that are shown
 
 
 class MarksTab(QWidget):
@@ -24,6 +26,7 @@ class MarksTab(QWidget):
         self._on_error = on_error
         self._result: OpenResult | None = None
         self._state: object = None
+        self._shown, self._reader = "", current_reader()
         self._review = Review()
         self._places: dict[Place | None, str] = {}
         self._drawn: Place | None = None
@@ -41,22 +44,24 @@ class MarksTab(QWidget):
         self._note_timer.timeout.connect(self._save_note)
         self.note.textEdited.connect(lambda _: self._note_timer.start())
         self.note.editingFinished.connect(self.flush)
-        column(self, self.list, row(*self.verdicts.values()), self.note)
+        self.others = PlainLabel()
+        column(self, self.list, row(*self.verdicts.values()), self.note, self.others)
         self.setEnabled(False)
 
     def show_result(self, result: OpenResult | None) -> None:
-        """Does nothing unless the result or its regions have changed."""
-        if (state := (result, result and result.regions)) == self._state:
+        """Does nothing unless the result, what is shown of it or its regions have changed."""
+        shown = result.provenance.label if result and result.provenance else ""
+        if (state := (result, shown, result and result.regions)) == self._state:
             return
         self.flush()
-        self._state = state
+        self._state, self._shown = state, shown
         if result is not self._result:
             self._result, self._review, self.place, self._drawn = result, Review(), None, None
             try:
-                self._review = load_review(result.path) if result else Review()
+                self._review = load_review(result.path, result.content_id) if result else Review()
             except UqreconError as error:
                 self._on_error(str(error))
-        self.setEnabled(result is not None)
+        self.setEnabled(bool(shown))  # a verdict is on something
         self._fill()
 
     def add_drawn(self, place: Place) -> None:
@@ -74,17 +79,21 @@ class MarksTab(QWidget):
         if self._note_timer.isActive():
             self._save_note()
 
+    def _own_mark(self, place: Place | None) -> Mark | None:
+        own = (mark for mark in reversed(self._review.marks) if mark.is_by(self._reader, self._shown))
+        return next((mark for mark in own if mark.place == place), None)
+
     def _save_note(self) -> None:
-        mark = self._review.mark_at(self.place)
+        mark = self._own_mark(self.place)
         self._save(mark.verdict if mark else None)
 
     def _save(self, verdict: Verdict | None) -> None:
         self._note_timer.stop()
         if result := self._result:
-            shown = result.provenance.label if result.provenance else ""
+            subject = {"shown": self._shown, "scan": result.content_id, "reader": self._reader}
             try:
-                save_mark(result.path, Mark(place=self.place, verdict=verdict, note=self.note.text(), shown=shown))
-                self._review = load_review(result.path)
+                save_mark(result.path, Mark(place=self.place, verdict=verdict, note=self.note.text(), **subject))
+                self._review = load_review(result.path, result.content_id)
             except (UqreconError, OSError) as error:
                 self._on_error(f"NOT SAVED. {error}")
             self._fill(keep_note=True)
@@ -98,12 +107,12 @@ class MarksTab(QWidget):
             )
             self._places[place] = f"{rank}. slice {found.index}, error to {100 * found.peak_error:.1f} %"
         for own in filter(None, [*(mark.place for mark in self._review.marks), self._drawn]):
-            self._places.setdefault(own, f"Your region, slice {own.index}")
+            self._places.setdefault(own, f"Marked region, slice {own.index}")
         self.place = self.place if self.place in self._places else None
         self.list.blockSignals(True)
         self.list.clear()
         for listed, label in self._places.items():
-            mark = self._review.mark_at(listed)
+            mark = self._own_mark(listed)
             self.list.addItem(f"{label}  ✓ {mark.verdict or 'note'}" if mark else label)
         self.list.setCurrentRow(list(self._places).index(self.place))
         self.list.blockSignals(False)
@@ -117,8 +126,15 @@ class MarksTab(QWidget):
         self.place_chosen.emit(place)
 
     def _show_mark(self, keep_note: bool) -> None:
-        mark = self._review.mark_at(self.place) or Mark()
+        mark = self._own_mark(self.place) or Mark()
         for verdict, widget in self.verdicts.items():
             widget.setChecked(verdict == mark.verdict)
+        others = [one for one in self._review.marks if one.place == self.place and one is not mark]
+        lines = [
+            f"Also {one.verdict or 'a note'}, by {one.reader or 'someone'}, on {one.shown}. {one.note}"
+            for one in others
+        ]
+        self.others.setText("\n".join(textwrap.shorten(line, 200) for line in lines[-MOST_OTHERS:]))
+        self.others.setVisible(bool(lines))
         if not keep_note and self.note.text() != mark.note:
             self.note.setText(mark.note)

@@ -7,7 +7,6 @@ from pathlib import Path
 from qtpy.QtWidgets import QWidget
 
 from napari_uqrecon.export.results import export_result
-from napari_uqrecon.io.discovery import HDF5_SUFFIXES
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.review import export_reviews, load_review
 from napari_uqrecon.viewer.controls import PlainLabel, Problems, ask_save, column, row
@@ -37,14 +36,12 @@ class SavingTab(QWidget):
             if kind == "result":
                 self._write(path, partial(prediction.save, path))
             else:  # the dialog has asked about this one file, and not about others beside it
-                marks = load_review(result.path).marks if kind == "html" else ()
+                marks = load_review(result.path, result.content_id).marks if kind == "html" else ()
                 self._write(path, partial(export_result, prediction, path, kind, threshold, marks, kind == "html"))
 
     def _export_reviews(self) -> None:
         self._flush_notes()
         if path := ask_save(self, "Save the reviews as", "reviews.csv"):
-            if path.suffix.lower() in (*HDF5_SUFFIXES, ".json"):
-                raise UqreconError(f"{path}: name a .csv file")
             self._write(path, partial(export_reviews, list(self._workspace.worklist.paths), path))
 
     def _write(self, path: Path, work: Callable[[], None]) -> None:
