@@ -55,7 +55,10 @@ def scans(model: uq.Model, volumes: list[uq.Volume], options: argparse.Namespace
         rows = {}
         for (volume, acceleration), peer in zip(cases, bart, strict=True):
             predictor = model.start(volume, method, acceleration, options.mask)
-            fill({predictor: (scorer := Scorer(Truth(uq.read_reference(volume))))}, range(volume.n_slices))
+            fill(
+                {predictor: (scorer := Scorer(Truth(uq.read_reference(volume), volume.n_coils)))},
+                range(volume.n_slices),
+            )
             name = f"{volume.path.stem}, {acceleration}x{' (flagged)' * bool(predictor.provenance().warnings)}"
             rows[name] = [peer, *(scorer.metrics()[column] for column in COLUMNS)]
         for name, row in (rows | {"mean": np.mean(list(rows.values()), axis=0)}).items():
@@ -68,7 +71,7 @@ def fit_check(model: uq.Model, volumes: list[uq.Volume], options: argparse.Names
     masks = ("random", "equispaced_fraction")
     for volume, acceleration, mask in product(volumes, ACCELERATIONS, masks):
         predictor, reference = model.start(volume, options.methods[0], acceleration, mask), uq.read_reference(volume)
-        rule, backbone = Tissue.of(reference), model.card.backbone
+        rule, backbone = Tissue.of(reference, volume.n_coils), model.card.backbone
         for index in rng.permutation(volume.n_slices)[: options.slices]:
             clean, tissue = volume.read_kspace(index), rule.in_slice(reference[index])
             for kind in ["clean", *["spike", *rng.permutation(MOTIONS)[:2]] * options.repeats]:

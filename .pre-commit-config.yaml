@@ -1,0 +1,13 @@
+# These run from .venv, which scripts/test makes, so they are the versions that the tests use.
+repos:
+  - repo: local
+    hooks:
+      - {id: ruff-check, name: ruff check, entry: .venv/bin/ruff check --fix, language: system, types: [python]}
+      - {id: ruff-format, name: ruff format, entry: .venv/bin/ruff format, language: system, types: [python]}
+      - {id: mypy, name: mypy, entry: .venv/bin/mypy, language: system, types: [python], pass_filenames: false}
+      - id: imports
+        name: import rules
+        entry: .venv/bin/lint-imports
+        language: system
+        types: [python]
+        pass_filenames: false
