@@ -62,7 +62,7 @@ class Desk(QObject):
     def leave(self, view: View) -> None:
         self.panels.pop(view, None)
         self.workspace.queue.close(view)
-        if self.workspace.front == view:
+        if self.workspace.front == view and isalive(self):  # at Python's exit, Qt may delete this before the window
             self.give_canvas(None, {})
 
     def present(self, undo_changes: bool = True) -> None:
