@@ -15,7 +15,7 @@ import numpy as np
 from fastmri import evaluate
 
 import napari_uqrecon as uq
-from napari_uqrecon.analysis.image_metrics import image_metrics
+from napari_uqrecon.mri.image_metrics import image_metrics
 from napari_uqrecon.mri.masks import sampling_for
 from napari_uqrecon.mri.measurement import Measurement
 from napari_uqrecon.trust.fit_check import Readings

@@ -13,11 +13,11 @@ import numpy as np
 
 import napari_uqrecon as uq
 from baselines import bart_images
-from napari_uqrecon.analysis.image_metrics import image_metrics
 from napari_uqrecon.analysis.scoring import Scorer, Truth
 from napari_uqrecon.inference.predictor import fill
 from napari_uqrecon.io.arrays import centre_crop
 from napari_uqrecon.io.sampling import Sampling
+from napari_uqrecon.mri.image_metrics import image_metrics
 from napari_uqrecon.mri.masks import sampling_for
 from napari_uqrecon.trust.tissue import Tissue
 from uqrecon_training.simulation.motion import MOTIONS, with_motion
@@ -80,10 +80,10 @@ def fit_check(model: uq.Model, volumes: list[uq.Volume], options: argparse.Names
                     place = rng.integers(kspace.shape[1]), rng.choice(predictor.sampling.measured_columns)
                     kspace[:, *place] += np.abs(clean).max() * rng.uniform(*SPIKE_SHARES) / volume.n_coils**0.5
                 kspaces = [kspace] * (2 * backbone.reach + 1)
-                maps, readings = predictor.maps_of(backbone.measure(kspaces, predictor.sampling, volume.image_shape))
+                maps, notes = predictor.maps_of(backbone.measure(kspaces, predictor.sampling, volume.image_shape))
                 inside = (maps["lower"] <= reference[index]) & (reference[index] <= maps["upper"])
                 for key in {kind, "any motion" if kind in MOTIONS else kind}:
-                    flagged[key].append(bool(predictor.fit_ranges.warnings([readings])))
+                    flagged[key].append(bool(predictor.calibrated.ranges.warnings([notes.readings])))
                     covered[key].append(inside[tissue].mean() if tissue.any() else np.nan)
     for kind, found in sorted(flagged.items()):
         coverage = np.nanmean(covered[kind])

@@ -12,11 +12,11 @@ from scipy import ndimage, stats
 
 import napari_uqrecon as uq
 from napari_uqrecon.analysis.alpha import AlphaSums, cross_validated
-from napari_uqrecon.analysis.image_metrics import image_metrics
 from napari_uqrecon.analysis.lesions import Lesion, probe
 from napari_uqrecon.analysis.map_metrics import MapSums, pixel_terms
-from napari_uqrecon.analysis.regions import suspect_regions
+from napari_uqrecon.analysis.regions import regions_in
 from napari_uqrecon.analysis.summary import bootstrap_interval
+from napari_uqrecon.mri.image_metrics import image_metrics
 from scans import anatomy, column_mask, crop, make_kspace, read_rows, rss, write_raw, write_scan
 
 
@@ -103,7 +103,7 @@ def test_regions_rank_tissue_above_scalp_and_join_slices():
     y, x = np.indices((128, 128))
     error[1:3] += 0.1 * np.exp(-((y - 40) ** 2 + (x - 70) ** 2) / 30)
     error[3] += 0.05 * np.exp(-((y - 90) ** 2 + (x - 50) ** 2) / 30)
-    first, second = suspect_regions(images, error, 1.0)[:2]
+    first, second = regions_in(images, error, 1.0)[:2]
     assert [(r.row, r.column, r.n_slices) for r in (first, second)] == [(40, 70, 2), (90, 50, 1)]
 
 

@@ -205,6 +205,7 @@ def test_a_result_of_another_version_is_made_again_and_keeps_its_review(uqrecon,
         for name in {"version", "source_id", "widened_slices"} & set(file.attrs):
             del file.attrs[name]
         file.attrs["source_fingerprint"] = f"{scan.stat().st_size}-{scan.stat().st_mtime_ns}"
+        file.attrs["model_hash"] = "0123456789abcdef"  # the shipped model was another
     shutil.copy(STORED / "scan.h5.review.json", f"{path}.review.json")
     assert "already done" not in uqrecon(*command).stdout
     assert uq.load_prediction(path).provenance.version == uq.__version__

@@ -94,6 +94,8 @@ def test_any_shape_mask_and_scale(model, tmp_path, seed):
     ratio = result.expected_error.mean() / np.abs(result.reconstruction - reference).mean()
     if seed == 9:  # its centre has two lines
         assert "narrower" in result.warnings[0]
+    elif (model.name, settings["mask"]) == ("unet", "random_2d"):  # it may be too cautious, but not too sure
+        assert ("The model is not calibrated for 2-D masks." in result.warnings, ratio > 0.6) == (True, True)
     else:
         assert 0.6 < ratio < 2
 

@@ -225,7 +225,7 @@ def test_two_processes_train_as_one_with_twice_the_batch(train, cohort, tmp_path
 def test_jobs_share_a_folder_and_spawned_workers_change_nothing(smoke, cohort, tmp_path):
     study = Study(load_recipe("smoke", ["methods=[two-stage]"]), cohort, tmp_path, replace(CPU, workers=1))
     with study.run.locked("member-0"):  # as another job would hold it
-        assert study.fit() == ["member-0", "error", "calibrate-two-stage"]
+        assert study.fit() == ["member-0", "error", "answers", "calibrate-two-stage"]
     assert weights(tmp_path) == {"member-1.safetensors": weights(smoke)["member-1.safetensors"]}
 
 

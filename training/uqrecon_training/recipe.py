@@ -41,6 +41,7 @@ class Pools(Schema):
     distillation: PositiveInt | None = None
     error: PositiveInt | None = None
     motion: PositiveInt | None = None
+    answers: PositiveInt | None = None
 
 
 class Data(Undersampling):
@@ -68,6 +69,7 @@ class Budgets(Schema):
     spread: PositiveFloat = 1.0  # it shares the error's stage, so this is its weight there
     fine_tuning: PositiveFloat = 0.5
     motion: PositiveFloat | None = None  # null leaves the fit check without its motion network
+    answers: PositiveFloat | None = 1.0  # null leaves out survival, findings, quality and the noise part
 
 
 class Training(Schema):
@@ -94,6 +96,7 @@ class Recipe(Schema):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     backbone: Backbone
     error_network: AnyArchitecture = ContextArchitecture(channels=16, pools=3)
+    answers_network: ContextArchitecture = ContextArchitecture(channels=24, pools=3)
     variance_network: UnetArchitecture | None = None  # for multi-task; null is the backbone's own
     members: Annotated[int, Field(ge=1, le=64)] = 5
     dropout_samples: Annotated[int, Field(ge=2, le=1000)] = 20

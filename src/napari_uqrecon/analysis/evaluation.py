@@ -5,13 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count
+from itertools import count, groupby
 from pathlib import Path
 
 import xxhash
 from pydantic import ConfigDict
 
 from napari_uqrecon import __version__
+from napari_uqrecon.analysis.answer_metrics import quality_metrics, trial_metrics
 from napari_uqrecon.analysis.lesions import lesion_study
 from napari_uqrecon.analysis.scoring import Score, Scorer, Truth
 from napari_uqrecon.inference.model import Model
@@ -140,18 +141,19 @@ class Evaluation:
             if scorers:
                 fill(scorers, range(volume.n_slices), refusals=refused)
             refusals += [f"{error} ({one.provenance().method_label})" for one, error in refused.items()]
-            scores += [self._score(one, scorer) for one, scorer in scorers.items() if one not in refused]
+            tried = _trials([one for one in scorers if one not in refused], truth)
+            scores += [self._score(one, scorers[one], metrics) for one, metrics in tried.items()]
         return scores, list(dict.fromkeys(refusals))
 
-    def _score(self, predictor: Predictor, scorer: Scorer) -> Score:
-        volume, metrics = predictor.volume, scorer.metrics()
+    def _score(self, predictor: Predictor, scorer: Scorer, tried: dict[str, float]) -> Score:
+        volume, made, metrics = predictor.volume, predictor.provenance(), scorer.metrics()
         return Score(
-            made=predictor.provenance(),
+            made=made,
             n_parameters=predictor.n_parameters,
             seconds_per_slice=predictor.seconds / volume.n_slices,
             lesions=lesion_study(predictor) if self.lesions else [],
             target_fault=None if metrics else target_fault(volume),
-            metrics=metrics,
+            metrics=metrics | tried | quality_metrics(made.quality, metrics),
             alpha=scorer.alpha,
             curves=scorer.curves(),
             slice_errors=scorer.slice_errors,
@@ -187,6 +189,17 @@ class Evaluation:
             return VolumeScores.read(self._path(volume))
         except UqreconError:  # missing or damaged, and so computed again
             return None
+
+
+def _trials(predictors: Sequence[Predictor], truth: Truth | None) -> dict[Predictor, dict[str, float]]:
+    """Each method's survival and noise against a trial, on the slice with the most tissue."""
+    found: dict[Predictor, dict[str, float]] = {predictor: {} for predictor in predictors}
+    if truth and truth.tissue.any():
+        index = int(truth.tissue.sum(axis=(1, 2)).argmax())
+        answering = (one for one in predictors if one.calibrated.answers and one.volume.sampling is None)
+        for alike in (list(group) for _, group in groupby(answering, lambda one: one.card.backbone)):
+            found |= zip(alike, trial_metrics(alike, index, truth.tissue[index]), strict=True)
+    return found
 
 
 def without_folders(message: str, *paths: Path) -> str:

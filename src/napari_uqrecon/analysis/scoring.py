@@ -4,11 +4,12 @@ import numpy as np
 from pydantic import ConfigDict, Field
 
 from napari_uqrecon.analysis.alpha import AlphaSums
-from napari_uqrecon.analysis.image_metrics import ImageSums, peak_of
+from napari_uqrecon.analysis.answer_metrics import ContrastSums
 from napari_uqrecon.analysis.map_metrics import Curves, MapSums, pixel_terms
 from napari_uqrecon.io.arrays import Floats
 from napari_uqrecon.io.prediction import Provenance, SliceMaps
 from napari_uqrecon.io.schema import Schema
+from napari_uqrecon.mri.image_metrics import ImageSums, peak_of
 from napari_uqrecon.trust.tissue import MANY_COILS, Tissue
 
 
@@ -38,12 +39,13 @@ class Truth:
 class Scorer:
     """Takes finished slices, as a `Prediction` does."""
 
-    def __init__(self, truth: Truth | None) -> None:
+    def __init__(self, truth: Truth | None, with_contrasts: bool = True) -> None:
         self._truth = truth
         self.slice_errors: dict[int, float] = {}
         self.alpha: AlphaSums | None = None
         if truth:
             self._images = {"reconstruction": ImageSums(truth.peak), "zero_filled": ImageSums(truth.peak)}
+            self._contrasts = ContrastSums() if with_contrasts else None
             self._whole, self._tissue = MapSums(truth.tissue.size), MapSums(int(truth.tissue.sum()))
 
     def record(self, index: int, maps: SliceMaps) -> None:
@@ -52,6 +54,8 @@ class Scorer:
         reference, tissue = truth.reference[index], truth.tissue[index].ravel()
         for name, sums in self._images.items():
             sums.add(reference, maps[name])
+        if self._contrasts:
+            self._contrasts.add(maps, reference, truth.tissue[index], truth.bright)
         terms = pixel_terms(maps, reference, truth.bright)
         self._whole.add(terms, index)
         self._tissue.add({name: values[tissue] for name, values in terms.items()}, index)
@@ -63,8 +67,9 @@ class Scorer:
     def metrics(self) -> dict[str, float]:
         if self._truth is None:
             return {}
+        contrasts = self._contrasts.metrics() if self._contrasts else {}
         parts = {
-            "": self._images["reconstruction"].metrics() | self._whole.metrics(self._truth.bright),
+            "": self._images["reconstruction"].metrics() | self._whole.metrics(self._truth.bright) | contrasts,
             "zero_filled_": self._images["zero_filled"].metrics(),
             "tissue_": self._tissue.metrics(self._truth.bright),
         }

@@ -103,7 +103,7 @@ def _row(one: ScoredVolume, score: Score, is_known: bool, models: Mapping[str, M
         "sampling": made.mask_kind,
         "acceleration": float(round(made.nominal_acceleration)) if as_acquired else made.nominal_acceleration,
         "true_acceleration": made.true_acceleration,
-        "has_reference": bool(score.metrics),
+        "has_reference": "psnr" in score.metrics,
         "seen_in": next((name for name, cohort in cohorts.items() if cohort.holds(one.volume)), ""),
         "warnings": " ".join(made.warnings),
         "parameters": score.n_parameters,

@@ -8,21 +8,37 @@ import typer
 
 from napari_uqrecon.cli.common import Refusals, Scans, say
 from napari_uqrecon.io.discovery import find_files
+from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.tables import csv_text
+
+QUALITY = ("psnr", "psnr_lower", "ssim", "survival")  # as they are predicted
 
 
-def info(files: Scans, as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list.")] = False) -> None:
-    """Describe scans and results."""
+def info(
+    files: Scans,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list.")] = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print a table, with a row for each file.")] = False,
+) -> None:
+    """Describe scans and results, with each result's predicted quality and warnings."""
+    if as_json and as_csv:
+        raise UqreconError("give --json or --csv, not both")
     refusals, described = Refusals(), []
     for path in find_files(files):
         with refusals.attempt(path):
             described.append({"file": str(path)} | _describe(path))
     if as_json:
         say(json.dumps(described, indent=1))
-    for facts in [] if as_json else described:
-        say(facts.pop("file"))
-        for name, value in facts.items():
-            if value not in (None, "", ()):
-                say(f"  {name.replace('_', ' '):<22}{_in_words(value, ', ' if name == 'widened_slices' else ' x ')}")
+    elif as_csv:
+        rows = [_flat(facts) for facts in described]
+        columns = list(dict.fromkeys(["file", *QUALITY, "warnings", *(name for row in rows for name in row)]))
+        cells = ([_in_words(n, v) if isinstance(v := row.get(n), tuple) else v for n in columns] for row in rows)
+        say(csv_text(columns, cells).replace("\r\n", "\n").removesuffix("\n"))
+    else:
+        for facts in map(_flat, described):
+            say(facts.pop("file"))
+            for name, value in facts.items():
+                if value not in (None, "", ()):
+                    say(f"  {'predicted ' * (name in QUALITY) + name.replace('_', ' '):<22}{_in_words(name, value)}")
     refusals.exit_if_refused()
 
 
@@ -76,9 +92,16 @@ def _describe(path: Path) -> dict[str, Any]:
     }
 
 
-def _in_words(value: object, joint: str = " x ") -> str:
+def _flat(facts: dict[str, Any]) -> dict[str, Any]:
+    """With the volume's quality spelled out, and without each slice's."""
+    quality = facts.get("quality") or {}
+    return {name: value for name, value in facts.items() if name != "quality"} | {n: quality.get(n) for n in QUALITY}
+
+
+def _in_words(name: str, value: object) -> str:
     if isinstance(value, tuple):
-        return (" " if isinstance(value[0], str) else joint).join(map(_in_words, value))
+        joint = {"warnings": " ", "widened_slices": ", "}.get(name, " x ")
+        return joint.join(_in_words(name, part) for part in value)
     if isinstance(value, bool):
         return "yes" if value else "no"
     return f"{value:.4g}" if isinstance(value, float) else str(value)

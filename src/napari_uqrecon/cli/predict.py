@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from napari_uqrecon.inference.predictor import Predictor
     from napari_uqrecon.io.prediction import Provenance
 
-NOT_SETTINGS = {"warnings", "raised_share", "widened_slices", "version", "source_id", "source_fingerprint"}
+NOT_SETTINGS = {"warnings", "raised_share", "widened_slices", "quality", "version", "source_id", "source_fingerprint"}
 
 
 def predict(
@@ -90,12 +90,18 @@ def _write(predictor: "Predictor", path: Path, overwrite: bool) -> None:
 
 def _is_of(made: "Provenance", predictor: "Predictor") -> bool:
     """Whether a result is of the same samples and settings. The first release knew a scan by its size and time."""
+    from napari_uqrecon.inference.card import SHIPPED
+
     volume, wanted = predictor.volume, predictor.provenance()
-    has_settings = made.model_dump(exclude=NOT_SETTINGS) == wanted.model_dump(exclude=NOT_SETTINGS)
+    is_upgraded = made.version != wanted.version and made.model in SHIPPED  # those change with the package
+    ignored = NOT_SETTINGS | ({"model_hash"} if is_upgraded else set())
+    has_settings = made.model_dump(exclude=ignored) == wanted.model_dump(exclude=ignored)
     return has_settings and made.source_fingerprint == (volume.fingerprint if made.source_id else volume.stamp)
 
 
 def _report(made: "Provenance", path: Path, state: str) -> None:
-    say(f"{path}: {made.label}, {state}{made.widened_text and '. '}{made.widened_text}")
+    say(f"{path}: {made.label}, {state}")
+    for line in filter(None, (made.quality and f"Predicted {made.quality}.", made.widened_text)):
+        say(f"  {line}")
     for warning in made.warnings:
         common.warn(f"{path.name}: {warning}")

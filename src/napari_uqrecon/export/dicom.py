@@ -80,7 +80,15 @@ def _study(prediction: Prediction) -> Dataset:
     dataset.Modality, dataset.ConversionType, dataset.Manufacturer = "MR", "WSD", MANUFACTURER
     dataset.SoftwareVersions = made.version[:64]
     dataset.ImageType, dataset.BurnedInAnnotation = ["DERIVED", "SECONDARY"], "NO"
-    comment = " ".join(["Research use only, not for diagnosis.", f"{made.label}.", *made.warnings, made.widened_text])
+    comment = " ".join(
+        [
+            "Research use only, not for diagnosis.",
+            f"{made.label}.",
+            f"Predicted {made.quality}." * bool(made.quality),
+            *made.warnings,
+            made.widened_text,
+        ]
+    )
     dataset.ImageComments = "".join(filter(str.isprintable, comment))[:2000]
     if made.spacing_mm:
         dataset.PixelSpacing = [_ds(size) for size in made.spacing_mm[1:]]

@@ -13,6 +13,7 @@ from napari_uqrecon.analysis.summary import score_table, scores_of, summarise
 from napari_uqrecon.export.figures import decomposition_figure, draw_curves
 from napari_uqrecon.export.pages import MADE_BY, write_page
 from napari_uqrecon.io.atomic import write_text
+from napari_uqrecon.io.contrast import DIAMETERS
 from napari_uqrecon.io.output import Output, starts_with_all
 from napari_uqrecon.io.tables import write_csv
 
@@ -46,6 +47,7 @@ def write_evaluation(
             draft / "report.html",
             "evaluation.html",
             summary=summary,
+            diameters=DIAMETERS,
             plots=[_plot(group) for group in summary["groups"]],
             examples=[(one.title, decomposition_figure(one.images, one.maps)) for one in shown],
             worst={

@@ -15,7 +15,7 @@ from napari_uqrecon.export.overlay import TOP_OVER_THRESHOLD, WHITE_OVER_BRIGHT,
 from napari_uqrecon.io.arrays import Floats, bright_level
 from napari_uqrecon.io.atomic import write_bytes
 from napari_uqrecon.io.errors import UqreconError
-from napari_uqrecon.io.map_kinds import KINDS, MapKind
+from napari_uqrecon.io.map_kinds import KINDS, UNIT, sources
 
 FORMATS = ("png", "pdf", "svg")
 
@@ -42,7 +42,7 @@ def draw_curves(figure: Figure, curves: Mapping[str, Mapping[str, Sequence[float
 
 def decomposition_figure(images: Mapping[str, Floats], maps: Mapping[str, Floats]) -> Figure:
     """Hu's Figure 3 for one slice, with every map on one scale."""
-    shown = {KINDS[name].title: maps[name] for name in maps if KINDS[name].is_source and name != "true_error"}
+    shown = {KINDS[name].title: maps[name] for name in sources(maps) if name != "true_error"}
     smoothed = np.sqrt(ndimage.gaussian_filter(maps["true_error"] ** 2, BLUR_SIGMA))
     shown = {"True error, smoothed": smoothed} | shown
     figure = Figure(figsize=(2.5 * (len(shown) + 2) + 1, 3.2), layout="constrained")
@@ -56,7 +56,7 @@ def decomposition_figure(images: Mapping[str, Floats], maps: Mapping[str, Floats
         panel.set_title(title, fontsize=9)
     for panel in axes:
         panel.set_axis_off()
-    figure.colorbar(drawn, ax=axes, label=KINDS["true_error"].unit, shrink=0.8)
+    figure.colorbar(drawn, ax=axes, label=UNIT, shrink=0.8)
     return figure
 
 
@@ -64,7 +64,7 @@ def overlay_figure(
     cells: Sequence[tuple[str, Floats, Floats | None]],
     bright: float,
     threshold: float,
-    kind: MapKind,
+    legend: str,
     aspect: float = 1.0,
     ring: tuple[float, float, float] | None = None,
 ) -> Figure:
@@ -82,7 +82,7 @@ def overlay_figure(
             panel.plot(*outline, color="#57b5e8", linewidth=1, scalex=False, scaley=False)
     colours = ListedColormap(overlay_colours()[:, :3])
     scale = ScalarMappable(Normalize(threshold, TOP_OVER_THRESHOLD * threshold), colours)
-    figure.colorbar(scale, ax=axes, label=f"{kind.title} ({kind.unit})", extend="max", shrink=0.8)
+    figure.colorbar(scale, ax=axes, label=f"{legend} ({UNIT})", extend="max", shrink=0.8)
     return figure
 
 

@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from napari_uqrecon import __version__
 from napari_uqrecon.inference.card import CARD_NAME, read_card, weights_path
@@ -17,6 +20,7 @@ from napari_uqrecon.mri.zero_filled import fully_sampled_image
 from napari_uqrecon.trust.calibrator import Calibrator
 from napari_uqrecon.trust.cohort import Cohort
 from napari_uqrecon.trust.tissue import spread, survey
+from napari_uqrecon.trust.trials import Trial
 
 DEFAULT_ACCELERATIONS = (4.0, 8.0)
 SLICES_A_VOLUME = 4
@@ -54,14 +58,15 @@ class CalibratedCopy:
         chosen = {volume: spread(survey(volume)[1], SLICES_A_VOLUME) for volume in self._volumes}
         n_slices = sum(map(len, chosen.values())) * len(accelerations)
         engines = {name: model.engine(name, seed).estimate for name in self._methods}
-        calibrator = Calibrator(engines, n_slices, model.may_reduce)
+        calibrator, rng = Calibrator(engines, n_slices, model.may_reduce), np.random.default_rng(seed)
         for (volume, indices), person in zip(chosen.items(), people_of([v.ids for v in chosen]), strict=True):
             for index in indices:
                 kspaces = backbone.read_around(volume.read_kspace, index, volume.n_slices)
                 reference = fully_sampled_image(kspaces[backbone.reach], volume.image_shape)
                 for sampling in (sampling_for(volume, acceleration, mask) for acceleration in accelerations):
                     measurement = backbone.measure(kspaces, sampling, volume.image_shape)
-                    calibrator.add(volume.path, person, measurement, reference, survey(volume)[0])
+                    trial = partial(Trial.of, backbone, kspaces, measurement, volume.acquired, rng)
+                    calibrator.add(volume.path, person, measurement, reference, survey(volume)[0], trial)
             yield volume
         self._finish(calibrator, self._checked(calibrator))
 

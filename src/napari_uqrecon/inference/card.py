@@ -12,7 +12,7 @@ from napari_uqrecon.io.schema import Schema, StoredSchema
 from napari_uqrecon.networks.architectures import Backbone, NetworkSpec
 from napari_uqrecon.trust.cohort import Cohort
 from napari_uqrecon.trust.fit_check import FitRanges
-from napari_uqrecon.trust.scales import Calibration
+from napari_uqrecon.trust.scales import AnswerScales, Calibration
 
 CARD_NAME = "model.json"
 PRETRAINED = Path(__file__).parents[1] / "pretrained"
@@ -32,6 +32,7 @@ class MethodEntry(Schema):
     calibration: Calibration
     fit_ranges: FitRanges
     reduced_precision: bool  # whether it was shown to change nothing that a reader would see
+    answers: AnswerScales | None = None
 
 
 class ModelCard(StoredSchema):

@@ -10,7 +10,9 @@ from napari_uqrecon.inference.devices import reduced_precision
 from napari_uqrecon.io.errors import UqreconError, is_lack_of_memory
 from napari_uqrecon.methods.base import Estimate, Method, Networks
 from napari_uqrecon.methods.shared import SharedWork
+from napari_uqrecon.mri.batched import tensors_in
 from napari_uqrecon.mri.measurement import Measurement
+from napari_uqrecon.networks import answers
 from napari_uqrecon.trust import motion
 
 GPU_BATCH = 12
@@ -52,9 +54,13 @@ class Engine:
             estimate = self.method.estimate(networks, measurement)
             if network := networks.by_name.get(motion.NETWORK):
                 look = partial(motion.look_for_motion, network, measurement, estimate.reconstruction)
-                found = networks.once(estimate.reconstruction, look)
+                found = networks.once((motion.NETWORK, estimate.reconstruction), look)
                 estimate = replace(estimate, motion=(found.score(measurement.image), found.log_variance.exp()))
-        if not (estimate.mean.sum() + estimate.variance.sum()).isfinite():
+            if network := networks.by_name.get(answers.NETWORK):
+                ask = partial(answers.answer, network, measurement, estimate.reconstruction)
+                estimate = replace(estimate, answers=networks.once((answers.NETWORK, estimate.reconstruction), ask))
+        maps = (estimate.mean, estimate.variance, *tensors_in(estimate.answers))
+        if not torch.stack([values.sum() for values in maps]).isfinite().all():
             if reduced:  # half precision can overflow
                 return self._estimate_batch(batch, False, shared)
             raise UqreconError(f"{self.method.name} gives non-finite values")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -21,11 +21,20 @@ from napari_uqrecon.methods.base import Estimate
 from napari_uqrecon.methods.shared import SharedWork
 from napari_uqrecon.mri.measurement import Measurement
 from napari_uqrecon.mri.zero_filled import zero_fill
-from napari_uqrecon.trust.fit_check import Readings
-from napari_uqrecon.trust.maps import calibrated_maps
+from napari_uqrecon.trust.fit_check import Readings, hold_tissue
+from napari_uqrecon.trust.maps import Calibrated
+from napari_uqrecon.trust.quality import SliceSums, quality_of
 
 # Variances are squares, and must stay inside float32's range.
 DEVIATION_LIMITS = (1e-16, 1e16)
+
+
+class SliceNotes(NamedTuple):
+    """What is kept of a slice, for what is said of its volume."""
+
+    readings: Readings
+    raised_share: float
+    sums: SliceSums | None
 
 
 class Predictor:
@@ -34,9 +43,9 @@ class Predictor:
     ) -> None:
         self.volume, self.sampling, self.card = volume, sampling, card
         self.engine, self._provenance = engine, provenance
-        self.fit_ranges = card.methods[provenance.method].fit_ranges
-        self._scales = card.methods[provenance.method].calibration.scales(sampling, provenance.interval_level)
-        self._seen: dict[int, tuple[Readings, float]] = {}
+        entry, level = card.methods[provenance.method], provenance.interval_level
+        self.calibrated = Calibrated(entry.calibration.scales(sampling, level), entry.fit_ranges, entry.answers, level)
+        self._seen: dict[int, SliceNotes] = {}
         self.seconds = 0.0  # that its slices would have taken with no other method to share work with
 
     @property
@@ -45,14 +54,17 @@ class Predictor:
 
     def provenance(self) -> Provenance:
         """With the fit check's findings on the slices that are done."""
-        seen = dict(sorted(self._seen.copy().items()))
-        found = self.fit_ranges.warnings([readings for readings, _ in seen.values()])
-        changes = {
-            "warnings": (*self._provenance.warnings, *found),
-            "raised_share": float(np.mean([share for _, share in seen.values()] or 0)),
-            "widened_slices": tuple(index for index, (readings, _) in seen.items() if self.fit_ranges.widens(readings)),
-            "source_fingerprint": self.volume.fingerprint if len(seen) == self.volume.n_slices else "",
+        seen, calibrated = dict(sorted(self._seen.copy().items())), self.calibrated
+        readings, is_whole = [notes.readings for notes in seen.values()], len(seen) == self.volume.n_slices
+        changes: dict[str, object] = {
+            "warnings": (*self._provenance.warnings, *calibrated.ranges.warnings(readings)),
+            "raised_share": float(np.mean([notes.raised_share for notes in seen.values()] or 0)),
+            "widened_slices": tuple(index for index, notes in seen.items() if calibrated.ranges.widens(notes.readings)),
+            "source_fingerprint": self.volume.fingerprint if is_whole else "",
         }
+        if is_whole and calibrated.answers:
+            sums = [notes.sums for notes in seen.values()]
+            changes["quality"] = quality_of(sums, hold_tissue(readings), calibrated.answers, calibrated.level)
         return self._provenance.model_copy(update=changes)
 
     def bright(self) -> float:
@@ -98,20 +110,21 @@ class Predictor:
         except UqreconError as error:
             raise UqreconError(f"{self.volume.path}: {error}") from error
 
-    def maps_of(self, measurement: Measurement, estimate: Estimate | None = None) -> tuple[SliceMaps, Readings]:
+    def maps_of(self, measurement: Measurement, estimate: Estimate | None = None) -> tuple[SliceMaps, SliceNotes]:
         """Of any one measurement of this scan, such as a slice with a lesion added. Nothing is recorded."""
         estimate = estimate or self.estimate([measurement])[0]
         readings = Readings.of(measurement, estimate.motion_odds)
-        return calibrated_maps(measurement, estimate, readings, self._scales, self.fit_ranges), readings
+        maps, sums = self.calibrated.maps(measurement, estimate, readings)
+        remainder = maps.get("bias_noise_variance")
+        raised_share = 0.0 if remainder is None or readings.is_empty else float((remainder == 0).mean())
+        return maps, SliceNotes(readings, raised_share, sums)
 
     def predict(self, slices: Mapping[int, SharedWork]) -> list[SliceMaps]:
         """The maps of these slices, as one batch. The fit check takes note of them."""
         measurements, found = [self.measure(*pair) for pair in slices.items()], []
         estimates = self.estimate(measurements, next(iter(slices.values())))
         for index, measurement, estimate in zip(slices, measurements, estimates, strict=True):
-            maps, readings = self.maps_of(measurement, estimate)
-            remainder = maps.get("bias_noise_variance")
-            self._seen[index] = readings, 0 if remainder is None or readings.is_empty else (remainder == 0).mean()
+            maps, self._seen[index] = self.maps_of(measurement, estimate)
             found.append(maps)
         return found
 

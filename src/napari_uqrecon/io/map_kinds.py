@@ -1,12 +1,15 @@
 """The kinds of array that a result may hold. Files, layers and exports all follow this table."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from napari_uqrecon.io.arrays import Floats
+from napari_uqrecon.io.contrast import LESION_CONTRAST, REACHES
+
+UNIT = "% of bright tissue"
 
 
 @dataclass(frozen=True)
@@ -19,15 +22,11 @@ class MapKind:
     is_source: bool = False  # shown among the sources of the error, side by side
     # One that follows from the reference and the others is never stored.
     from_reference: Callable[[Mapping[str, Floats]], Floats] | None = None
-
-    @property
-    def unit(self) -> str:
-        """Of `in_percent`."""
-        return "% of bright tissue" if self.power else "%"
+    as_error: Callable[[Floats], Floats] | None = None  # from a share to an error, as a share of bright tissue
 
     def in_percent(self, values: Floats, bright: float) -> Floats:
-        """As people read it. A variance becomes a standard deviation."""
-        linear = np.sqrt(np.abs(values)) if self.power == 2 else values
+        """As people read it, in UNIT. A variance becomes a standard deviation."""
+        linear = self.as_error(values) if self.as_error else np.sqrt(np.abs(values)) if self.power == 2 else values
         return linear * np.float32(100 / (bright if self.power else 1))
 
 
@@ -47,6 +46,12 @@ KINDS = {
     "total_variance": MapKind("Total uncertainty", "heat", 2, is_required=True, is_source=True),
     "parameter_variance": MapKind("Parameter: the models disagree", "heat", 2, is_source=True),
     "bias_noise_variance": MapKind("Bias plus noise", "heat", 2, is_source=True),
+    "bias_variance": MapKind("Bias: what the scan could not tell", "heat", 2, is_source=True),
+    "noise_variance": MapKind("Noise", "heat", 2, is_source=True),
+    "survival": MapKind(
+        "Contrast that a 20 % lesion loses", "heat", 0, as_error=lambda kept: LESION_CONTRAST * (1 - kept)
+    ),
+    **{name: MapKind(f"Doubt in a contrast over {size} pixels", None) for size, name in REACHES.items()},
     "lower": MapKind("Lower bound", None, is_required=True),
     "upper": MapKind("Upper bound", None, is_required=True),
     "true_error": MapKind("True error", "heat", is_source=True, from_reference=_true_error),
@@ -56,6 +61,12 @@ KINDS = {
 
 def titles(colours: Literal["grey", "heat"]) -> dict[str, str]:
     return {name: kind.title for name, kind in KINDS.items() if kind.colours == colours}
+
+
+def sources(held: Collection[str]) -> list[str]:
+    """Those of these kinds that are shown side by side. Bias and noise take the place of their sum."""
+    summed = "bias_noise_variance" if "bias_variance" in held else None
+    return [name for name, kind in KINDS.items() if kind.is_source and name in held and name != summed]
 
 
 def datasets() -> dict[str, str]:

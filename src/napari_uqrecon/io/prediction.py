@@ -15,15 +15,18 @@ from pydantic import PositiveFloat
 
 from napari_uqrecon.io import hdf5
 from napari_uqrecon.io.arrays import Flags, Floats
+from napari_uqrecon.io.contrast import REACHES, Finding, finding_in
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.kspace_layout import MOST_VOXELS
 from napari_uqrecon.io.map_kinds import KINDS, datasets
 from napari_uqrecon.io.output import Output, refuse_foreign
+from napari_uqrecon.io.quality import Quality
 from napari_uqrecon.io.review import tie_marks
 from napari_uqrecon.io.sampling import AS_ACQUIRED
 from napari_uqrecon.io.schema import Schema, check_format_version
 
 FORMAT_VERSION = 1
+JSON_ATTRIBUTES = {"warnings", "quality"}
 _RESULT = ("a readable result", lambda path: hdf5.kind_of(path) == "result")
 
 SliceMaps = Mapping[str, Floats]  # (row, column) arrays, by their names in the table of kinds
@@ -51,6 +54,7 @@ class Provenance(Schema):
     # The first release stored none of these.
     version: str = "0.1.0"  # of the package
     source_id: str = ""  # the scan's content id
+    quality: Quality | None = None  # once every slice is done, if the model predicts it
     widened_slices: tuple[int, ...] | None = None  # whose maps the fit check widened
 
     @property
@@ -106,6 +110,17 @@ class Prediction:
     def warnings(self) -> list[str]:
         return list(self.provenance.warnings)
 
+    @property
+    def quality(self) -> Quality | None:
+        return self.provenance.quality
+
+    def finding(self, index: int, row: float, column: float, diameter: float) -> Finding | None:
+        """A spot's contrast with its interval, from pixels in the stored orientation. None if the model gives none."""
+        if not (0 <= index < len(self.done) and self.done[index]):
+            raise UqreconError(f"slice {index} is not among the {self.done.sum()} that are computed")
+        has_reaches = all(name in self.arrays for name in REACHES.values())
+        return finding_in(self.at(index), row, column, diameter) if has_reaches else None
+
     def at(self, index: int) -> SliceMaps:
         return {name: array[index] for name, array in self.arrays.items()}
 
@@ -139,7 +154,8 @@ def writing_result(path: Path, like: Prediction) -> Iterator[Prediction]:
         yield (stored := Prediction(like.provenance, like.mask, np.zeros_like(like.done), file=file))
         file["mask"] = stored.mask
         attributes = stored.provenance.model_dump(exclude_none=True)
-        attributes["warnings"] = json.dumps(attributes["warnings"])
+        whole = stored.provenance.model_dump(include=JSON_ATTRIBUTES)
+        attributes |= {name: json.dumps(value) for name, value in whole.items() if value is not None}
         file.attrs.update(format_version=FORMAT_VERSION, **attributes)
 
 
@@ -183,5 +199,5 @@ def _provenance_in(file: h5py.File) -> Provenance:
         raise UqreconError("not a uqrecon result")
     stored = {name: np.asarray(value).tolist() for name, value in file.attrs.items()}
     check_format_version(stored["format_version"], FORMAT_VERSION, "the result")
-    stored["warnings"] = json.loads(stored["warnings"])
+    stored |= {name: json.loads(stored[name]) for name in JSON_ATTRIBUTES if name in stored or name == "warnings"}
     return Provenance.checked({k: v for k, v in stored.items() if k in Provenance.model_fields}, "attributes")

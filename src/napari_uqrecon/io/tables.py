@@ -12,10 +12,15 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """UTF-8. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """In UTF-8."""
+    write_text(path, csv_text(columns, rows))
+
+
+def csv_text(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     text = io.StringIO()
     csv.writer(text).writerows([columns, *(map(_cell, row) for row in rows)])
-    write_text(path, text.getvalue())
+    return text.getvalue()
 
 
 def _cell(value: object) -> object:

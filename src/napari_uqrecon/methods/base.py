@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from napari_uqrecon.methods.shared import SharedWork, Value
 from napari_uqrecon.mri.batched import Batched
 from napari_uqrecon.mri.measurement import Measurement
+from napari_uqrecon.networks.answers import Answers
 from napari_uqrecon.networks.error_network import ErrorNetwork
 from napari_uqrecon.networks.layers import sampling_dropout
 from napari_uqrecon.networks.reconstruction import Reconstruction, reconstruct
@@ -32,6 +33,7 @@ class Estimate(Batched):
     samples: Sequence[Tensor] = ()  # each member's or dropout sample's image
     # From the fit check's network: (item,) log odds of motion, and the squared error to expect with it.
     motion: tuple[Tensor, Tensor] | None = None
+    answers: Answers | None = None
 
     @property
     def motion_odds(self) -> float | None:

@@ -3,10 +3,12 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 
 from napari_uqrecon.io.arrays import Complexes, Floats
@@ -19,6 +21,9 @@ from napari_uqrecon.mri.zero_filled import ZeroFilled, zero_fill_lines
 
 LEAST_LEVEL = 1e-3  # standard deviations; keeps logarithms finite
 ABSENT = torch.zeros(())
+# A spot's diameter in pixels, and how many samples from a measured one still count as reached.
+DETAIL_FACTS = ((3, 0), (6, 0), (12, 0), (6, 1), (6, 2), (6, 4))
+N_DETAIL_FACTS = len(DETAIL_FACTS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +32,7 @@ class Measurement(Batched):
 
     image: Tensor  # (item, 1, row, column) zero-filled, with mean 0 and deviation 1
     facts: Tensor = ABSENT  # (item, fact, row, 1) what is known of the scan without a reference
+    sampled_detail: Tensor = ABSENT  # (item, fact, 1, 1) how much of a small spot's spectrum the mask reaches
     # These five are (item, 1, 1, 1).
     mean: Tensor = ABSENT  # of the zero-filled image, in the file's units
     deviation: Tensor = ABSENT  # likewise; 0 for an empty slice
@@ -61,12 +67,17 @@ class Measurement(Batched):
         return cls(
             image=_item((zero_filled.image[None] - np.float32(mean)) / np.float32(unit)),
             facts=_item(_facts(zero_filled, sampling, len(lines[0]), mean, unit)[..., None]),
+            sampled_detail=_item(_sampled_detail(sampling)[:, None, None].copy()),
             **tensors,
             mask=_item(np.atleast_2d(sampling.measured)[None].copy()),
             kspace=_item(lines[0][None] if len(lines) == 1 else np.stack(lines)),
             sampling=sampling,
             n_coils=len(lines[0]),
         )
+
+    @property
+    def image_shape(self) -> tuple[int, int]:
+        return self.image.shape[2], self.image.shape[3]
 
     @property
     def zero_filled(self) -> Floats:
@@ -99,6 +110,12 @@ class Measurement(Batched):
         """It is large, and a backbone that does not read it need not store or move it."""
         return dataclasses.replace(self, kspace=ABSENT)
 
+    def without_coils(self) -> Self:
+        """All that the networks which judge a reconstruction read."""
+        names = ("mask", "kspace", "coil_images", "maps", "eigenvalues", "known", "compression", "dropped_power")
+        absent: dict[str, Any] = dict.fromkeys(names, ABSENT)
+        return dataclasses.replace(self, **absent)
+
     def with_coil_maps(self, most_coils: int, most_row_coils: int | None) -> Self:
         """For one item. Coils are compressed to `most_coils`, and then each row's to `most_row_coils`."""
         assert self.sampling is not None
@@ -112,7 +129,7 @@ class Measurement(Batched):
     def replace(self, kspaces: Sequence[Complexes]) -> Self:
         """Other k-space of the same slices, such as one with a lesion added, under the same mask and coil maps."""
         assert self.sampling is not None
-        new = self.of(kspaces, self.sampling, (self.image.shape[2], self.image.shape[3]))
+        new = self.of(kspaces, self.sampling, self.image_shape)
         if self.maps.ndim:
             kept = {name: getattr(self, name) for name in ("compression", "maps", "eigenvalues", "known")}
             new = new._through(new._hybrids(), **kept)
@@ -134,6 +151,17 @@ class Measurement(Batched):
 
 def _item(array: np.ndarray) -> Tensor:
     return torch.from_numpy(array)[None]
+
+
+@lru_cache(maxsize=4)
+def _sampled_detail(sampling: Sampling) -> Floats:
+    measured = np.atleast_2d(sampling.measured)
+    y, x = ((np.arange(n) - n // 2) / n for n in measured.shape)
+    inside, distance = np.atleast_2d(sampling.known) == measured, ndimage.distance_transform_edt(~measured)
+    # A disc's spectrum is nearly that of a Gaussian of a quarter of its diameter.
+    spectra = (np.exp(-((np.pi * d / 2) ** 2) * (y[:, None] ** 2 + x**2)) * inside for d, _ in DETAIL_FACTS)
+    shares = [np.average(distance <= reach, weights=s) for s, (_, reach) in zip(spectra, DETAIL_FACTS, strict=True)]
+    return 4 * (np.array(shares, np.float32) - 0.6)
 
 
 def _facts(zero_filled: ZeroFilled, sampling: Sampling, n_coils: int, mean: float, unit: float) -> Floats:

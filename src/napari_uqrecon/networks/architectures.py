@@ -193,7 +193,7 @@ AnyArchitecture = Annotated[_Reconstructor | ContextArchitecture, Field(discrimi
 class NetworkSpec(Schema):
     architecture: AnyArchitecture
     reconstructs: bool = True  # false for a network that predicts only errors
-    outputs: Annotated[int, Field(ge=1, le=2)] = 1
+    outputs: Annotated[int, Field(ge=1, le=16)] = 1
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
     evidence: Annotated[int, Field(ge=0, le=64)] = 0  # channels of clues from the backbone, for a context network
 

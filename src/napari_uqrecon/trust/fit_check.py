@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -142,10 +143,13 @@ class FitRanges(Schema):
         return found
 
 
+def hold_tissue(slices: Sequence[Readings]) -> list[bool]:
+    """For each slice of one volume."""
+    tissues = [readings.tissue for readings in slices if not readings.is_empty] or [Tissue(1)]
+    volume = Tissue(max(one.bright for one in tissues), float(np.median([one.air for one in tissues])))
+    return [readings.body_level > volume.least for readings in slices]
+
+
 def _with_tissue(slices: Sequence[Readings]) -> list[Readings]:
     """Limits are fitted on these alone, so they hold for these alone. A scan that has none is judged by all."""
-    slices = [readings for readings in slices if not readings.is_empty]
-    if not slices:
-        return []
-    volume = Tissue(max(s.tissue.bright for s in slices), float(np.median([s.tissue.air for s in slices])))
-    return [readings for readings in slices if readings.body_level > volume.least] or slices
+    return list(compress(slices, hold_tissue(slices))) or [readings for readings in slices if not readings.is_empty]

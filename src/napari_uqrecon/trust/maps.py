@@ -1,33 +1,75 @@
 """From a method's raw estimate to the calibrated maps of a result."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from napari_uqrecon.io.arrays import Floats
+from napari_uqrecon.io.contrast import REACHES
 from napari_uqrecon.io.map_kinds import KINDS
 from napari_uqrecon.methods.base import Estimate
 from napari_uqrecon.mri.measurement import Measurement
 from napari_uqrecon.trust.fit_check import FitRanges, Readings
-from napari_uqrecon.trust.scales import Scales
+from napari_uqrecon.trust.quality import SliceSums
+from napari_uqrecon.trust.scales import AnswerScales, Scales
+from napari_uqrecon.trust.tissue import Tissue
+
+MOST_SURVIVAL = 1.1  # a network may sharpen a lesion past its true contrast
 
 
-def calibrated_maps(
-    measurement: Measurement, estimate: Estimate, readings: Readings, scales: Scales, ranges: FitRanges
-) -> dict[str, Floats]:
-    """One slice's (row, column) maps in the file's units, widened where the fit check calls for it."""
-    widened = scales.widened(ranges.widening(readings))
-    if spike := measurement.spike.item():
-        estimate = _with_added_variance(estimate, spike**2 / widened.variance)
-    if estimate.motion and ranges.sees_motion(readings):
-        # That network gives the error itself, which the method's own scale must not multiply.
-        wanted = estimate.motion[1] / scales.error**2
-        estimate = _with_added_variance(estimate, (wanted - estimate.variance).clamp(min=0))
-    deviation = measurement.deviation.item()
-    maps = scaled_maps(estimate, widened, (measurement.mean * measurement.gain).item())
-    stacked = torch.cat([values * deviation ** KINDS[name].power for name, values in maps.items()])
-    return dict(zip(maps, stacked[:, 0].cpu().numpy(), strict=True)) | {"zero_filled": measurement.zero_filled[0]}
+@dataclass(frozen=True)
+class Calibrated:
+    """One method's stored calibration, for one mask and level."""
+
+    scales: Scales
+    ranges: FitRanges
+    answers: AnswerScales | None
+    level: float
+
+    def maps(
+        self, measurement: Measurement, raw: Estimate, readings: Readings
+    ) -> tuple[dict[str, Floats], SliceSums | None]:
+        """One slice's (row, column) maps in the file's units, widened where the fit check calls for it."""
+        widening, deviation, estimate = self.ranges.widening(readings), measurement.deviation.item(), raw
+        scales = self.scales.widened(widening)
+        if spike := measurement.spike.item():
+            estimate = _with_added_variance(estimate, spike**2 / scales.variance)
+        if estimate.motion and self.ranges.sees_motion(readings):
+            # That network gives the error itself, which the method's own scale must not multiply.
+            wanted = estimate.motion[1] / self.scales.error**2
+            estimate = _with_added_variance(estimate, (wanted - estimate.variance).clamp(min=0))
+        maps = scaled_maps(estimate, scales, (measurement.mean * measurement.gain).item())
+        if self.answers and raw.answers:
+            growth = widening**2 * estimate.variance / raw.variance.clamp(min=1e-20)
+            maps |= self._answer_maps(self.answers, raw, maps, growth)
+        found = dict(zip(maps, torch.cat(list(maps.values()))[:, 0].cpu().numpy(), strict=True))
+        squared_error, image, sums = found.pop("squared_error", None), found["reconstruction"], None
+        if squared_error is not None and deviation:
+            tissue = Tissue.of(image[None], measurement.n_coils).in_slice(image)
+            sums = SliceSums.of(image, squared_error, found["survival"], tissue, deviation)
+        for name, values in found.items():
+            values *= np.float32(deviation ** KINDS[name].power if deviation else 0)
+        return found | {"zero_filled": measurement.zero_filled[0]}, sums
+
+    def _answer_maps(
+        self, scales: AnswerScales, raw: Estimate, maps: dict[str, Tensor], growth: Tensor
+    ) -> dict[str, Tensor]:
+        """`growth` is how far the fit check has raised the variance. None of that is noise."""
+        assert raw.answers is not None
+        reaches = (raw.answers.log_reaches.exp() * growth.sqrt()).split(1, dim=1)
+        found = {
+            "survival": (raw.answers.survival + scales.survival_offset).clamp(0, MOST_SURVIVAL),
+            "squared_error": raw.answers.log_squared_error.exp() * growth,
+        }
+        for name, reach, factor in zip(REACHES.values(), reaches, scales.reach_factors(self.level), strict=True):
+            found[name] = reach * factor
+        if raw.parameter_role != "only" and not raw.half_widths:  # one network alone has no parameter part
+            both = found["bias_noise_variance"] = maps.get("bias_noise_variance", maps["total_variance"])
+            found["noise_variance"] = torch.minimum(raw.answers.log_noise_variance.exp() * scales.noise, both)
+            found["bias_variance"] = both - found["noise_variance"]
+        return found
 
 
 def scaled_maps(estimate: Estimate, scales: Scales, mean: float) -> dict[str, Tensor]:

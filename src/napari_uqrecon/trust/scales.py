@@ -5,12 +5,14 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from pydantic import Field, PositiveFloat
 
+from napari_uqrecon.io.contrast import DIAMETERS
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.io.schema import Schema
 
 DEFAULT_LEVEL = 0.9
 LEVELS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99)
+ForLevels = Annotated[tuple[PositiveFloat, ...], Field(min_length=len(LEVELS), max_length=len(LEVELS))]
 
 
 class Scales(NamedTuple):
@@ -29,7 +31,7 @@ class Knot(Schema):
     is_2d: bool
     error: PositiveFloat
     variance: PositiveFloat
-    intervals: Annotated[tuple[PositiveFloat, ...], Field(min_length=len(LEVELS), max_length=len(LEVELS))]
+    intervals: ForLevels
 
 
 class Calibration(Schema):
@@ -42,6 +44,20 @@ class Calibration(Schema):
         table = np.array([(k.error, k.variance, np.interp(level, LEVELS, k.intervals)) for k in knots])
         places = [knot.acceleration for knot in knots]
         return Scales(*(float(np.interp(sampling.effective_acceleration, places, of)) for of in table.T))
+
+
+class AnswerScales(Schema):
+    """What was fitted for the answers network, over all accelerations."""
+
+    survival_offset: float
+    noise: PositiveFloat  # times the raw noise variance
+    psnr_offset: float  # dB
+    psnr_deviation: PositiveFloat  # dB, of a slice's true PSNR about the predicted one
+    dissimilarity: PositiveFloat  # times 1 less the raw SSIM
+    reaches: Annotated[tuple[ForLevels, ...], Field(min_length=len(DIAMETERS), max_length=len(DIAMETERS))]
+
+    def reach_factors(self, level: float) -> list[float]:
+        return [float(np.interp(level, LEVELS, factors)) for factors in self.reaches]
 
 
 def check_level(level: float) -> None:

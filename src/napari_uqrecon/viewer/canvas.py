@@ -51,10 +51,13 @@ class Canvas:
     def show(self, scene: Scene, index: int, undo_changes: bool) -> bool:
         """Make the canvas hold these layers, first in the list and in this order, changing only what differs.
 
-        A layer takes a tenth of a second to build, so a preview's come one at a time. Returns whether all are there.
+        A layer takes a tenth of a second to build, so hidden ones come one at a time.
+        Returns whether all are there.
         """
-        missing = sorted((s.key for s in scene.layers if s.key not in self.layers), key=lambda key: key != scene.first)
-        specs = [spec for spec in scene.layers if not (scene.first and spec.key in missing[1:])]
+        missing = [spec for spec in scene.layers if spec.key not in self.layers]
+        urgent = [spec.key for spec in missing if spec.style["visible"] or scene.stride > 1]
+        now, selected = urgent or [spec.key for spec in missing[:1]], self.viewer.layers.selection.active
+        specs = [spec for spec in scene.layers if spec.key in self.layers or spec.key in now]
         if not undo_changes and {spec.key: _look(spec) for spec in specs} == self._looks():
             return True
         result, stride, grid = scene.result, scene.stride, self.viewer.canvas.grid
@@ -73,6 +76,9 @@ class Canvas:
             if ours != list(range(len(ours))):
                 for place, spec in enumerate(specs):
                     self.viewer.layers.move(self.viewer.layers.index(self.layers[spec.key]), place)
+            if now and not urgent:  # napari selects whatever is added, and its controls would act on a hidden layer
+                shown = [layer for layer in self.viewer.layers if layer.visible]
+                self.viewer.layers.selection.active = selected if selected in shown else next(reversed(shown), None)
             regridded = grid.enabled != bool(stride)
             grid.stride, grid.enabled = stride or 1, bool(stride)
             if index != self.index:

@@ -13,7 +13,7 @@ import numpy as np
 from napari_uqrecon.export.overlay import TOP_OVER_THRESHOLD, WHITE_OVER_BRIGHT, overlay_colours
 from napari_uqrecon.io.annotations import Box
 from napari_uqrecon.io.arrays import Flags, Floats
-from napari_uqrecon.io.map_kinds import MapKind
+from napari_uqrecon.io.map_kinds import UNIT, MapKind
 from napari_uqrecon.viewer.open_result import OpenResult
 
 _NAN = np.full((), np.nan, np.float32)  # one array, so that a pending layer is seen not to have changed
@@ -70,7 +70,7 @@ def overlay_spec(
 ) -> LayerSpec:
     """A map `alone` has its own cell, and so shows every value from 0."""
     style = {
-        "name": kind.title.partition(":")[0] if alone else f"{kind.title} ({kind.unit})",
+        "name": kind.title.partition(":")[0] if alone else f"{kind.title} ({UNIT})",
         "colormap": "inferno" if alone else _fading_colormap(),
         "contrast_limits": (0 if alone else threshold, TOP_OVER_THRESHOLD * threshold),
         "interpolation2d": "linear",

@@ -151,7 +151,7 @@ class OpenResult:
 
     def scorer(self, indices: Sequence[int]) -> Scorer:
         """Against the whole volume's peak and tissue."""
-        scorer = Scorer(self._truth)
+        scorer = Scorer(self._truth, with_contrasts=False)
         for index in indices:
             scorer.record(index, self.finished().at(index))
         return scorer

@@ -8,7 +8,7 @@ import numpy as np
 from napari_uqrecon.export.overlay import NOT_SAFE
 from napari_uqrecon.io.annotations import Box
 from napari_uqrecon.io.arrays import Flags
-from napari_uqrecon.io.map_kinds import KINDS
+from napari_uqrecon.io.map_kinds import KINDS, UNIT
 from napari_uqrecon.viewer.open_result import OpenResult
 from napari_uqrecon.viewer.scene import OUTLINE
 from napari_uqrecon.viewer.workspace import DIFFERENCE, FLICKER, SIDE_BY_SIDE, Workspace
@@ -52,7 +52,7 @@ def _compare_caption(workspace: Workspace, colour_start: ColourStart) -> tuple[s
     index, kind = min(workspace.index, cells[0].shape[0] - 1), KINDS[look.overlay]
     on_view = [pair[look.flickered]] if pair and look.layout == FLICKER else cells
     start, pending = colour_start([f"{c.key}/overlay" for c in on_view]), not all(c.done[index] for c in cells)
-    legend = HIDDEN if start is None else f"Coloured: {kind.title.lower()} above {start:.1f} {kind.unit}."
+    legend = HIDDEN if start is None else f"Coloured: {kind.title.lower()} above {start:.1f} {UNIT}."
     lines = [legend, f"{NOT_SAFE} It may mean overconfident."]
     if pair and look.layout == DIFFERENCE:
         lines = ["NOT COMPUTED YET"] * pending

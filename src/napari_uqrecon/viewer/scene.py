@@ -1,12 +1,12 @@
 """From the workspace to descriptions of layers. It changes nothing, and there is no Qt here."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from napari_uqrecon.export.overlay import TOP_OVER_THRESHOLD
-from napari_uqrecon.io.map_kinds import KINDS, titles
+from napari_uqrecon.io.map_kinds import KINDS, sources, titles
 from napari_uqrecon.viewer import layers
 from napari_uqrecon.viewer.layers import LayerSpec
 from napari_uqrecon.viewer.open_result import OpenResult
@@ -20,7 +20,6 @@ class Scene:
     result: OpenResult  # which gives the geometry
     layers: Sequence[LayerSpec]  # bottom first
     stride: int = 0  # if given, each run of this many layers has its own cell
-    first: str | None = None  # a layer to show before the others are built
 
 
 def scene_of(workspace: Workspace) -> Scene | None:
@@ -29,11 +28,11 @@ def scene_of(workspace: Workspace) -> Scene | None:
     return _compare_scene(workspace) if workspace.front == "compare" and workspace.cells else None
 
 
-def kinds_of(result: OpenResult) -> list[str]:
-    """The layers of a result, bottom first. Before its first slice, it is taken to have every part."""
-    held = {*result.arrays, *result.percent} if result.done.any() else set(KINDS)
-    if result.volume and not result.volume.has_reference:
-        held -= {"reference", "true_error"}
+def kinds_of(result: OpenResult, likely: Collection[str] = ()) -> list[str]:
+    """The layers of a result, bottom first. Before its first slice, they are the required and the `likely` ones."""
+    held = {*result.arrays, *result.percent, *(name for name, kind in KINDS.items() if kind.is_required)}
+    if result.volume and not result.done.any():
+        held |= {*likely, "reference"} if result.volume.has_reference else set(likely) - {"reference", "true_error"}
     return [name for name in reversed(titles("heat") | titles("grey")) if name in held and name != "missed"]
 
 
@@ -41,7 +40,7 @@ def review_scene(result: OpenResult, look: ReviewLook, hidden: bool = False) -> 
     preview = None if result.done.any() else result.preview
     bright, alone = result.bright or (preview.bright if preview else 1), look.overlay == SIDE_BY_SIDE
     images, maps = [], []
-    for name in kinds_of(result):
+    for name in (held := kinds_of(result, look.kinds)):
         kind = KINDS[name]
         if preview and name == preview.kind:
             images.append(layers.image_spec(name, kind.title, preview.images, preview.bright))
@@ -49,7 +48,9 @@ def review_scene(result: OpenResult, look: ReviewLook, hidden: bool = False) -> 
             values, shown = result.arrays.get(name, layers.pending(result)), name == look.image and not preview
             images.append(replace(layers.image_spec(name, kind.title, values, bright, shown), titled=alone))
         else:
-            shown = not preview and (kind.is_source if alone else name == look.overlay and not (hidden or look.outline))
+            shown = not preview and (
+                name in sources(held) if alone else name == look.overlay and not (hidden or look.outline)
+            )
             percent = result.percent.get(name, layers.pending(result))
             maps.append(layers.overlay_spec(name, kind, percent, look.threshold, shown, look.opacity, alone))
     if alone:  # cells follow the order of the list
@@ -59,7 +60,7 @@ def review_scene(result: OpenResult, look: ReviewLook, hidden: bool = False) -> 
         lines = np.zeros(result.shape, bool) if outlined is None else layers.outline_of(outlined, look.threshold)
         maps.append(layers.line_spec(OUTLINE, "Outline", lines, layers.AMBER, not (hidden or preview), look.opacity))
     specs = [replace(spec, result=result) for spec in images + maps]
-    return Scene(result, specs, int(alone), preview.kind if preview else None)
+    return Scene(result, specs, int(alone))
 
 
 def _compare_scene(workspace: Workspace) -> Scene:

@@ -28,6 +28,7 @@ class ReviewLook:
     outline: bool = False
     threshold: float = DEFAULT_THRESHOLD  # per cent
     opacity: float = 1.0
+    kinds: Sequence[str] = ()  # of the last result, whose layers and choices are kept for the next
 
 
 @dataclass
@@ -103,9 +104,7 @@ class Workspace:
         if result.refusal:
             raise result.refusal
         assert result.bright is not None
-        result.regions = suspect_regions(
-            result.arrays["reconstruction"], result.arrays["expected_error"], result.bright
-        )
+        result.regions = suspect_regions(result.finished(), result.bright)
         yield None
 
     def _prepare_next(self) -> None:

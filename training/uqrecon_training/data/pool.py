@@ -19,15 +19,17 @@ from napari_uqrecon.mri.masks import CENTRE_SHARE_OF_SAMPLES, draw_sampling
 from napari_uqrecon.mri.measurement import Measurement
 from napari_uqrecon.mri.zero_filled import fully_sampled_image
 from napari_uqrecon.networks.reconstruction import Reconstruction
+from napari_uqrecon.trust.trials import Outcome, Trial
 from uqrecon_training.data.example import Example
 from uqrecon_training.data.sources import Source
 from uqrecon_training.recipe import Recipe
 from uqrecon_training.seeds import in_shuffled_epochs, seeded
 from uqrecon_training.simulation.motion import MOTIONS, with_motion
+from uqrecon_training.simulation.scanner import SimulatedScan
 
 Record = TypeVar("Record", bound=Batched)
 
-torch.serialization.add_safe_globals([Example, Measurement, Estimate, Reconstruction])
+torch.serialization.add_safe_globals([Example, Measurement, Estimate, Reconstruction, Outcome])
 
 
 def undersample(
@@ -37,8 +39,11 @@ def undersample(
     mask: tuple[str, float, float],
     rng: np.random.Generator,
     motion: str | None = None,
-) -> tuple[Measurement, Floats]:
-    """A slice and its (row, column) reference. `mask` is the kind, acceleration and centre share."""
+) -> tuple[Measurement, Floats, Callable[..., Trial]]:
+    """A slice, its (row, column) reference, and what makes a trial of it.
+
+    `mask` is the kind, acceleration and centre share.
+    """
     scan, backbone = source.scan(recipe.data.simulation, rng), recipe.backbone
     kspaces, (kind, acceleration, centre_share) = backbone.read_around(scan.read_kspace, index, source.n_slices), mask
     try:
@@ -49,7 +54,13 @@ def undersample(
     reference = fully_sampled_image(kspaces[backbone.reach], scan.image_shape)
     if motion:
         kspaces[backbone.reach] = with_motion(kspaces[backbone.reach], motion, rng)
-    return backbone.measure(kspaces, sampling, scan.image_shape), reference
+    measurement = backbone.measure(kspaces, sampling, scan.image_shape)
+
+    def trial(varied: bool = False) -> Trial:
+        repeat = scan.repeated(index, kspaces[backbone.reach]) if isinstance(scan, SimulatedScan) else None
+        return Trial.of(backbone, kspaces, measurement, scan.acquired, rng, repeat, varied)
+
+    return measurement, reference, trial
 
 
 def cached(path: Path | None, compute: Callable[[], Record]) -> Record:
@@ -74,6 +85,7 @@ class Pool:
     size: int | None  # None draws a new example every time
     cache: Path | None  # the folder that keeps them
     with_motion: bool = False  # every other example moves
+    with_trials: bool = False  # such an example is large, and so is kept only once it has been tried
 
     @cached_property
     def _starts(self) -> np.ndarray:
@@ -87,7 +99,8 @@ class Pool:
         return self.cache / f"{self.name}-{number}-{part}.pt" if self.cache and self.size else None
 
     def __getitem__(self, number: int) -> Example:
-        return cached(self.cache_path(number, "slice"), lambda: self._draw(number))
+        path = self.cache_path(number, "slice")
+        return cached(None if self.with_trials and path and not path.exists() else path, lambda: self._draw(number))
 
     def _draw(self, number: int) -> Example:
         data, seed = self.recipe.data, self.recipe.seed
@@ -98,7 +111,9 @@ class Pool:
         mask = (str(rng.choice(self.masks)), float(rng.choice(data.accelerations)), float(centre_share))
         motion = str(rng.choice(MOTIONS)) if self.with_motion and number % 2 else None
         source, index = self.sources[which], place - self._starts[which]
-        measurement, reference = undersample(self.recipe, source, index, mask, rng, motion)
+        measurement, reference, trial = undersample(self.recipe, source, index, mask, rng, motion)
         target, moved = measurement.normalised(reference), torch.full((1, 1, 1, 1), float(bool(motion)))
-        example = Example(replace(measurement, sampling=None), target, moved=moved)
+        tried = trial(varied=True) if self.with_trials else None
+        example = Example(replace(measurement, sampling=None), target, moved=moved, trial=tried)
+
         return example.random_strip(data.pooled_rows, rng) if data.pooled_rows else example

@@ -12,7 +12,7 @@ data:
   centre_jitter: 0.3
   error_share: 0  # the error networks see new simulations instead; of .h5 scans, 0.15 are held out all the same
   calibration_share: 0.34
-  pools: {fit: 8000, distillation: 500, error: 2000, motion: 5500}
+  pools: {fit: 8000, distillation: 500, error: 2000, motion: 5500, answers: 3600}
   pooled_rows: 64
   rows: 16
   error_rows: 64
@@ -39,5 +39,5 @@ training:
   loss: log-rms
   own_error: 0.2
   warm_student: true
-  budgets: {error: 13, student: 1, spread: 0.1, motion: 10}
+  budgets: {error: 13, student: 1, spread: 0.1, motion: 10, answers: 16}
   weights: float16

@@ -19,3 +19,4 @@ training:
   schedule: step
   loss: ms-ssim-l1
   ssim_weight: 0.84
+  budgets: {answers: null}

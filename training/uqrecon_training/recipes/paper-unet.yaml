@@ -23,3 +23,4 @@ training:
   learning_rate: 0.001
   schedule: step
   loss: l1
+  budgets: {answers: null}

@@ -11,10 +11,11 @@ methods:
   - multi-task
 backbone: {name: unet, channels: 4, pools: 2, residual: true}
 error_network: {name: context, channels: 4, pools: 2}
+answers_network: {name: context, channels: 4, pools: 2}
 members: 2
 dropout_samples: 3
 data:
-  pools: {fit: 8, distillation: 8, error: 8}
+  pools: {fit: 8, distillation: 8, error: 8, answers: 8}
   rows: 32
   simulation: {coils: [1, 4], columns: [64, 96]}
 calibration: {slices: 2}

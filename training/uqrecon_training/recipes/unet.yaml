@@ -31,5 +31,5 @@ training:
   schedule: linear
   loss: rms
   warm_student: true
-  budgets: {error: 1, student: 1, spread: 0.1, fine_tuning: 0.5}
+  budgets: {error: 1, student: 1, spread: 0.1, fine_tuning: 0.5, answers: null}
   weights: float16

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
 
 import numpy as np
@@ -29,8 +29,9 @@ from uqrecon_training.running.run_folder import RunFolder
 from uqrecon_training.seeds import seeded
 
 
-def is_calibrated(run: RunFolder, method: str) -> bool:
-    return (run.folder / CARD_NAME).exists() and method in read_card(run.folder).methods
+def is_calibrated(run: RunFolder, method: str, networks: Iterable[str]) -> bool:
+    entry = read_card(run.folder).methods.get(method) if (run.folder / CARD_NAME).exists() else None
+    return entry is not None and set(networks) <= set(entry.networks)
 
 
 def calibrate_method(
@@ -43,10 +44,12 @@ def calibrate_method(
     for number, (person, source, index, kind, acceleration) in enumerate(cases):
         # Every method is calibrated on the same slices, masks and simulations.
         rng = seeded(recipe.seed, "calibration", number)
-        measurement, reference = undersample(recipe, source, index, (kind, acceleration, CENTRE_SHARE_OF_SAMPLES), rng)
+        measurement, reference, trial = undersample(
+            recipe, source, index, (kind, acceleration, CENTRE_SHARE_OF_SAMPLES), rng
+        )
         # A simulated slice is a whole scan, since each has a scanner of its own.
         tissue = survey(source.volume)[0] if source.volume else Tissue.of(reference[None], measurement.n_coils)
-        calibrator.add(source.path, person, measurement, reference, tissue)
+        calibrator.add(source.path, person, measurement, reference, tissue, trial)
     entry = MethodEntry(summary=all_methods()[method].summary, networks=tuple(specs), **calibrator.result(method))
     for source in filter(lambda source: source.volume, split.calibration):
         for warning in entry.fit_ranges.warnings(calibrator.readings(method, source.path)):

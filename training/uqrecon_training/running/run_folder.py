@@ -58,6 +58,8 @@ class RunFolder:
                     raise UqreconError(f"{taken[0]}: is no part of a training run; train into a new folder")
                 record.write(self._record)
         changed = _differences(RunRecord.read(self._record).model_dump(), record.model_dump())
+        # Format version 1 has no settings for the answers, which are added to such a run as methods are to any.
+        changed = [key for key in changed if not ("answers" in key and self.is_of_format_1)]
         if changed := [key for key in changed if key not in ("recipe.methods", "format_version")]:
             raise UqreconError(
                 f"{self.folder}: was begun with other settings or data ({', '.join(changed)}); "

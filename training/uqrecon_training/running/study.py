@@ -16,6 +16,7 @@ from uqrecon_training.running.finishing import calibrate_method, is_calibrated
 from uqrecon_training.running.ranks import Hardware, Ranks
 from uqrecon_training.running.run_folder import RunFolder, RunRecord, data_fingerprint
 from uqrecon_training.running.trainer import Lesson, train_stage
+from uqrecon_training.stages.answers import with_answers
 from uqrecon_training.stages.methods import plan_methods
 from uqrecon_training.stages.motion import with_motion_check
 from uqrecon_training.stages.stage import Stage
@@ -36,7 +37,9 @@ class Study:
         self, recipe: Recipe, data: Path, output: Path, hardware: Hardware, adopted: tuple[str, ...] = ()
     ) -> None:
         self.recipe, self.hardware, self._adopted = recipe, hardware, adopted
-        self.plans = {name: with_motion_check(plan, recipe) for name, plan in plan_methods(recipe).items()}
+        self.plans = {
+            name: with_motion_check(with_answers(plan, recipe), recipe) for name, plan in plan_methods(recipe).items()
+        }
         wanted = [stage for plan in self.plans.values() for stage in (*plan.groundwork, *plan.stages)]
         every = [earlier for stage in wanted for earlier in stage.with_origins()]
         self.stages = {stage.name: stage for stage in every}
@@ -76,12 +79,14 @@ class Study:
 
     def lesson(self, stage: Stage) -> Lesson:
         name, sources, masks = "fit", self.split.fit, self.recipe.data.masks
-        if stage.pool in ("error", "motion"):
+        if stage.judges:
             name, sources, masks = stage.pool, self.split.error, self.recipe.data.error_masks or masks
         size = getattr(self.recipe.data.pools, stage.pool)
         # With no fixed size, every stage draws its own masks and order.
         name = name if size else stage.name
-        pool = Pool(name, sources, masks, self.recipe, size, self.run.cache, with_motion=stage.pool == "motion")
+        pool = Pool(
+            name, sources, masks, self.recipe, size, self.run.cache, stage.pool == "motion", stage.pool == "answers"
+        )
         training = self.recipe.training
         per_step = training.batch_size * self.hardware.world_size
         steps = training.steps or training.epochs * sum(source.n_slices for source in self.split.fit) / per_step
@@ -108,7 +113,9 @@ class Study:
         for method, plan in self.plans.items():
             specs = {name: spec for stage in plan.stages for name, spec in stage.networks.items()}
             work = partial(calibrate_method, method, specs, self.recipe, self.split, self.run, self.hardware.device)
-            calibration.append(_Task(f"calibrate-{method}", specs, partial(is_calibrated, self.run, method), work))
+            calibration.append(
+                _Task(f"calibrate-{method}", specs, partial(is_calibrated, self.run, method, specs), work)
+            )
         chosen = [task for task in training if task.name in only] if only else training
 
         if self.hardware.world_size > 1:

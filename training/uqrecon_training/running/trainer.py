@@ -15,6 +15,7 @@ from napari_uqrecon.inference.devices import reduced_precision
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.methods.base import Estimate, Networks
 from napari_uqrecon.mri.batched import tensors_in
+from napari_uqrecon.mri.measurement import Measurement
 from uqrecon_training.data.example import Example
 from uqrecon_training.data.pool import Pool, cached
 from uqrecon_training.running.checkpoint import load_checkpoint, save_checkpoint
@@ -51,10 +52,16 @@ class Lesson(Dataset[Any]):
         """On the device, with what the frozen networks make of it."""
         example = example.map(lambda tensor: tensor.to(device))
 
-        def teach(teacher: Teacher) -> Estimate:
+        def teach(teacher: Teacher, measurement: Measurement = example.measurement) -> Estimate:
             with torch.no_grad(), reduced_precision(device, self.pool.recipe.training.precision == "auto"):
-                return replace(teacher.estimate(Networks(frozen), example.measurement), samples=())
+                return replace(teacher.estimate(Networks(frozen), measurement), samples=())
 
+        if example.trial:
+            (tried,) = self.stage.teachers
+            outcome = partial(example.tried, teach(tried), lambda measurement: teach(tried, measurement).mean)
+            return cached(self.pool.cache_path(number, "slice"), outcome).map(lambda tensor: tensor.to(device))
+        if example.outcome:
+            return example
         found = [
             cached(self.pool.cache_path(number, teacher.estimate.__name__), partial(teach, teacher))
             for teacher in self.stage.teachers
@@ -63,7 +70,7 @@ class Lesson(Dataset[Any]):
 
     def cut(self, position: int, example: Example) -> Example:
         recipe = self.pool.recipe
-        rows = (self.stage.pool in ("error", "motion") and recipe.data.error_rows) or recipe.data.rows
+        rows = (self.stage.judges and recipe.data.error_rows) or recipe.data.rows
         return example.random_strip(rows, seeded(recipe.seed, self.stage.name, "strip", position)) if rows else example
 
 

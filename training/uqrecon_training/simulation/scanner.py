@@ -15,6 +15,7 @@ from uqrecon_training.simulation.anatomy import Anatomy, draw_appearance, render
 
 # Anatomy is drawn on a finer grid and cut in k-space, so that edges ring as measured ones do.
 FINENESS = 1.4
+MOST_REPEATABLE = 3  # slices, as many as are reconstructed together
 
 
 def _rising(bounds: tuple[float, float]) -> tuple[float, float]:
@@ -50,6 +51,7 @@ class SimulatedScan:
 
     def __init__(self, anatomy: Anatomy, ranges: SimulationRanges, rng: np.random.Generator) -> None:
         self._anatomy, self._rng = anatomy, rng
+        self._noises: dict[int, Complexes] = {}
         self.n_coils = int(_log_uniform(rng, ranges.coils[0], ranges.coils[1] + 0.99))
         if ranges.coil_counts:
             self.n_coils = int(rng.choice(ranges.coil_counts))
@@ -106,9 +108,16 @@ class SimulatedScan:
         if self._imperfection:  # lines differ a little in phase and height, from flow and echo trains
             jitter = self._rng.normal(0, self._imperfection / 5, (2, self.grid_shape[1]))
             kspace *= np.exp(jitter[0] + 1j * jitter[1]).astype(np.complex64)
+        self._noises = dict([*self._noises.items(), (index, self._draw_noise())][-MOST_REPEATABLE:])
+        return (kspace + self._noises[index]) * self._window
+
+    def repeated(self, index: int, kspace: Complexes) -> Complexes:
+        """A slice that has just been read, scanned again: all is the same but the noise."""
+        return kspace + (self._draw_noise() - self._noises[index]) * self._window
+
+    def _draw_noise(self) -> Complexes:
         level = self._noise * FINENESS * bright_level(self._look.contrast[:-1])
-        kspace += np.float32(level) * self._coils.noise(self._rng, self.grid_shape)
-        return kspace * self._window
+        return np.float32(level) * self._coils.noise(self._rng, self.grid_shape)
 
     def _displaced_signal(self, anatomy: Complexes) -> Complexes:
         """Signal from elsewhere in the slice's thickness, which the coils see with other weights."""

@@ -43,6 +43,14 @@ def relative_deviance(log_prediction: Tensor, target: Tensor) -> Tensor:
     return (log_prediction.exp() / unit - target / unit * (log_prediction - unit.log())).mean()
 
 
+def balanced_deviance(log_prediction: Tensor, target: Tensor) -> Tensor:
+    """Like `relative_deviance`, but an item whose level is too high pulls as hard as one that is as far too low."""
+    prediction, axes = log_prediction.exp(), tuple(range(1, target.ndim))
+    means = (values.detach().mean(axes, keepdim=True) + LEAST_MEAN for values in (prediction, target))
+    deviance = prediction - target + target * ((target + TINY).log() - log_prediction)
+    return (deviance / torch.mul(*means).sqrt()).mean()
+
+
 def gaussian_nll(mean: Tensor, log_variance: Tensor, target: Tensor) -> Tensor:
     """Hu's Eq. 14 and James's Eq. 1.
 

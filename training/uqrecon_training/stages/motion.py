@@ -5,14 +5,12 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 from torch.nn import functional
 
-from napari_uqrecon.methods.base import Estimate, Networks, single_image
-from napari_uqrecon.mri.measurement import Measurement
 from napari_uqrecon.networks.architectures import ContextArchitecture, NetworkSpec
 from napari_uqrecon.trust import motion
 from uqrecon_training.data.example import Example
 from uqrecon_training.recipe import Recipe
 from uqrecon_training.stages import losses
-from uqrecon_training.stages.methods.two_stage import member_stages
+from uqrecon_training.stages.methods.two_stage import first_member, member_stages
 from uqrecon_training.stages.stage import Plan, Stage, Teacher
 
 ARCHITECTURE = ContextArchitecture(channels=16, pools=3)
@@ -26,10 +24,6 @@ def with_motion_check(plan: Plan, recipe: Recipe) -> Plan:
     teachers = (Teacher(first_member, (member.name,)),)
     stage = Stage({motion.NETWORK: spec}, objective, "motion", recipe.training.budgets.motion, teachers)
     return Plan([*plan.stages, stage], [*plan.groundwork, member])
-
-
-def first_member(networks: Networks, measurement: Measurement) -> Estimate:
-    return single_image(networks["member-0"], measurement)
 
 
 def objective(networks: Sequence[nn.Module], batch: Example) -> Tensor:

@@ -25,10 +25,15 @@ class Teacher:
 class Stage:
     networks: Mapping[str, NetworkSpec]
     objective: Objective
-    pool: Literal["fit", "distillation", "error", "motion"] = "fit"
+    pool: Literal["fit", "distillation", "error", "motion", "answers"] = "fit"
     budget: float = 1.0  # as a share of the recipe's steps
     teachers: tuple[Teacher, ...] = ()
     starts_from: Mapping[str, "Stage"] = field(default_factory=dict)  # a network here, and the stage it copies
+
+    @property
+    def judges(self) -> bool:
+        """Whether it learns a frozen reconstruction's faults, and so needs data that the members never saw."""
+        return self.pool in ("error", "motion", "answers")
 
     @property
     def name(self) -> str:

@@ -129,7 +129,7 @@ class Tools(QWidget):
             tiles = [(c.label, c.arrays["reconstruction"][index], c.percent[look.overlay][index]) for c in cells]
             _, row_mm, column_mm = cells[0].spacing_mm or (1, 1, 1)
             figure = overlay_figure(
-                tiles, cells[0].bright or 1, look.threshold, KINDS[look.overlay], row_mm / column_mm
+                tiles, cells[0].bright or 1, look.threshold, KINDS[look.overlay].title, row_mm / column_mm
             )
             save = partial(save_figure, figure, path)
             self._workspace.call("compare", save, lambda _: self.outcome.setText(f"Wrote {path}"))

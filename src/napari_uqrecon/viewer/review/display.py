@@ -35,7 +35,7 @@ class DisplayControls(QWidget):
     @property
     def look(self) -> ReviewLook:
         choices = (self.image.value, self.overlay.value, self.outline.value)
-        return ReviewLook(*choices, self.threshold.value(), self.opacity.value() / 100)
+        return ReviewLook(*choices, self.threshold.value(), self.opacity.value() / 100, self._kinds)
 
     def offer(self, kinds: list[str]) -> None:
         if kinds != self._kinds:

@@ -105,7 +105,7 @@ class MarksTab(QWidget):
             place = Place(
                 index=found.index, row=found.row, column=found.column, diameter=float(np.round(found.diameter))
             )
-            self._places[place] = f"{rank}. slice {found.index}, error to {100 * found.peak_error:.1f} %"
+            self._places[place] = f"{rank}. slice {found.index}, doubt to {100 * found.peak_doubt:.1f} %"
         for own in filter(None, [*(mark.place for mark in self._review.marks), self._drawn]):
             self._places.setdefault(own, f"Marked region, slice {own.index}")
         self.place = self.place if self.place in self._places else None

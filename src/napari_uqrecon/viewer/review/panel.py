@@ -133,7 +133,8 @@ class ReviewPanel(Panel):
         state = "Done" if result.done.all() else "Running" if running else "Stopped"
         progress = f"{state}: {result.done.sum()} of {len(result.done)} slices. Not a medical device."
         self.status.setText("Loading the model…" if running and not result.provenance else progress)
-        self.display.offer(kinds_of(result))
+        workspace.review_look.kinds = kinds = kinds_of(result, workspace.review_look.kinds)
+        self.display.offer(kinds)
 
     def on_cursor(self, position: tuple[int, int, int] | None) -> None:
         shown = self.has_canvas and self.result and position and readout.pixel_text(self.result, position)

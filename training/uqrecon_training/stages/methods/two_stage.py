@@ -2,7 +2,9 @@
 
 from functools import partial
 
+from napari_uqrecon.methods.base import Estimate, Networks, single_image
 from napari_uqrecon.methods.two_stage import ensemble
+from napari_uqrecon.mri.measurement import Measurement
 from napari_uqrecon.networks.architectures import NetworkSpec
 from uqrecon_training.recipe import Recipe
 from uqrecon_training.stages import objectives
@@ -21,6 +23,10 @@ def member_stages(recipe: Recipe) -> list[Stage]:
 
 def ensemble_teacher(recipe: Recipe) -> Teacher:
     return Teacher(ensemble, tuple(stage.name for stage in member_stages(recipe)))
+
+
+def first_member(networks: Networks, measurement: Measurement) -> Estimate:
+    return single_image(networks["member-0"], measurement)
 
 
 def plan(recipe: Recipe) -> Plan:

@@ -17,7 +17,7 @@ def image_metrics(reference: Floats, image: Floats) -> dict[str, float]:
 
 
 def peak_of(reference: Floats) -> float:
-    return float(_square(reference).max()) or 1.0
+    return float(central_square(reference).max()) or 1.0
 
 
 class ImageSums:
@@ -26,7 +26,7 @@ class ImageSums:
 
     def add(self, reference: Floats, image: Floats) -> None:
         """One (row, column) slice."""
-        true, found = _square(reference) * self._unit, _square(image) * self._unit
+        true, found = central_square(reference) * self._unit, central_square(image) * self._unit
         squared_error = (true - found) ** 2
         self._sums += 1, squared_error.mean(), (true**2).mean(), _ssim(true, found, squared_error)
 
@@ -35,7 +35,7 @@ class ImageSums:
         return {"nmse": error / (signal or np.nan), "psnr": float(-10 * np.log10(error + LEAST_ERROR)), "ssim": ssim}
 
 
-def _square(images: Floats) -> Floats:
+def central_square(images: Floats) -> Floats:
     return centre_crop(images, (min(images.shape[-2:]), images.shape[-1]))
 
 
