@@ -76,6 +76,18 @@ def test_lesions_planted_together_survive_as_single_ones_do(model, sample):
     assert together[[2, 6, 10]] == pytest.approx(alone, abs=0.03)
 
 
+@pytest.mark.parametrize(("shape", "scale"), [((4, 64, 64), 0), ((1, 16, 32), 1e-12), ((2, 17, 33), 1e12)])
+def test_a_trial_is_finite_on_empty_and_tiny_slices(model, tmp_path, shape, scale):
+    kspace = make_kspace((2, *shape), scale=scale or 1)
+    kspace[0] *= bool(scale)
+    predictor = model.start(uq.open_volume(write_raw(tmp_path / "a.h5", kspace=kspace)), None, 2, MASK)
+    measurement, rng = predictor.measure(0), np.random.default_rng(0)
+    trial = Trial.of(model.card.backbone, predictor.kspaces(0), measurement, predictor.volume.acquired, rng)
+    images = (predictor.estimate([one])[0].mean for one in (measurement, *trial.measurements))
+    outcome = trial.outcome(measurement, *images)
+    assert all(part.isfinite().all() for part in (outcome.planted, outcome.kept, outcome.noise_square))
+
+
 def test_new_noise_has_the_scans_covariance_and_spares_its_padding():
     rng = np.random.default_rng(0)
     mixing = rng.normal(size=(3, 3)) + 1j * rng.normal(size=(3, 3))

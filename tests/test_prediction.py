@@ -33,7 +33,7 @@ def assert_sound(result):
 
 def assert_same(first, second, scale=1.0, tolerance=0.0):
     for name, values in first.arrays.items():
-        factor = scale ** (2 if "variance" in name else 1)
+        factor = scale ** (2 if "variance" in name else 0 if name == "survival" else 1)
         found = second.arrays[name].astype(float) / factor
         np.testing.assert_allclose(found, values, rtol=0, atol=tolerance * values.max(), err_msg=name)
 

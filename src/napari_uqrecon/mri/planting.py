@@ -73,7 +73,8 @@ def scattered(image: Floats, rng: np.random.Generator, varied: bool) -> Floats:
 
 def noise_like(kspace: Complexes, rng: np.random.Generator) -> Complexes:
     """New noise for fully sampled (coil, row, column) k-space, with the covariance of its farthest samples."""
-    held = kspace.any(axis=0)
+    if not (held := kspace.any(axis=0)).any():
+        return np.zeros_like(kspace)
     y, x = (np.linspace(-1, 1, n) for n in held.shape)
     radius = y[:, None] ** 2 + x**2
     edge = kspace[:, held & (radius >= np.quantile(radius[held], 1 - NOISE_SHARE_OF_KSPACE))].astype(np.complex128)
