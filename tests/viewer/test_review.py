@@ -30,6 +30,7 @@ def test_the_overlay_is_where_the_result_says_and_the_right_way_up(user, marked_
     assert review.window().height() <= 768
     assert user.canvas.width() > 500
     assert user.viewer.layers.selection.active.visible
+    assert "not computed" not in review.readout.text()
 
     percent = expected.expected_error[2] / review.result.bright * 100
     worst = np.unravel_index(percent.argmax(), percent.shape)

@@ -127,6 +127,7 @@ class Canvas:
         for key in self._specs:
             if self.layers[key].visible:
                 self.layers[key].refresh(extent=False)
+        self._on_cursor()
 
     def caption(self, text: str, alarming: bool) -> None:
         overlay = self.viewer.canvas.overlays.text
