@@ -42,7 +42,8 @@ def write_report(prediction: Prediction, path: Path, threshold: float, marks: Se
             return ""
         contrast, lower, upper = (100 * value / bright for value in (found.contrast, found.lower, found.upper))
         return (
-            f"Over {size:g} pixels, the contrast here is {contrast:+.0f} %, and with full sampling likely {lower:+.0f} to {upper:+.0f} %. "
+            f"Over {size:g} pixels, the contrast here is {contrast:+.0f} %, "
+            f"and with full sampling likely {lower:+.0f} to {upper:+.0f} %. "
             f"A small lesion would keep {prediction.survival[index, row, column]:.0%} of its contrast."
         )
 
