@@ -22,6 +22,7 @@ class Undersampling(Schema):
 
     masks: Annotated[tuple[str, ...], Field(min_length=1)] = ("random", "equispaced_fraction")
     accelerations: Annotated[tuple[float, ...], Field(min_length=1)] = (4, 8)
+    partial_fourier: Share = 0.0  # of the slices, which also lose up to 3/8 of k-space on one side
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
@@ -46,6 +47,8 @@ class Pools(Schema):
 
 class Data(Undersampling):
     acquisitions: tuple[str, ...] | None = None
+    # How often each folder inside the data's is drawn from; one that is not named has 1. null draws slices evenly.
+    parts: dict[str, PositiveFloat] | None = None
     error_share: Share = 0.15  # of patients
     calibration_share: Annotated[float, Field(gt=0, lt=1)] = 0.15
     centre_jitter: Annotated[float, Field(ge=0, le=0.8)] = 0.0

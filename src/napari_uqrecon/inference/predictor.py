@@ -44,7 +44,8 @@ class Predictor:
         self.volume, self.sampling, self.card = volume, sampling, card
         self.engine, self._provenance = engine, provenance
         entry, level = card.methods[provenance.method], provenance.interval_level
-        self.calibrated = Calibrated(entry.calibration.scales(sampling, level), entry.fit_ranges, entry.answers, level)
+        scales = entry.calibration.scales(card.backbone.sees(sampling), level)
+        self.calibrated = Calibrated(scales, entry.fit_ranges, entry.answers, level)
         self._seen: dict[int, SliceNotes] = {}
         self.seconds = 0.0  # that its slices would have taken with no other method to share work with
 

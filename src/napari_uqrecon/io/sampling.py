@@ -1,6 +1,6 @@
 """Which k-space points a scan holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from napari_uqrecon.io.arrays import Complexes, Flags
 AS_ACQUIRED = "acquired"
 # Integer-valued data holds stray zeros; more holes than this are a 2-D sampling pattern.
 MOST_STRAY_ZEROS = 0.15
+LEAST_PARTIAL_SHARE = 0.04  # of the width; 7/8 partial Fourier lacks 0.125
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,10 +21,13 @@ class Sampling:
     measured: Flags  # the mask without the zero padding that it may cover
     kind: str = AS_ACQUIRED
     nominal_acceleration: float | None = None
+    reference_columns: Flags | None = None  # that the full scan holds, if the mask was drawn on one
+    readout: Flags | None = None  # (row,) that a column mask's lines hold, if the echo is asymmetric
+    wanted: Flags | None = None  # what `completed` adds: the points that the image should be made of
 
     @property
     def is_2d(self) -> bool:
-        return self.mask.ndim == 2
+        return self.measured.ndim == 2
 
     @property
     def true_acceleration(self) -> float:
@@ -36,9 +40,32 @@ class Sampling:
 
     @cached_property
     def known(self) -> Flags:
-        """The measured points, and the columns beyond the outermost of them, which are taken for zero padding."""
-        columns = np.arange(self.mask.shape[-1])
-        return self.measured | (columns < self.measured_columns[0]) | (columns > self.measured_columns[-1])
+        """The measured points, and those that are taken for zero padding."""
+        return self.measured | ~(_span(columns_of(self.measured)) if self.wanted is None else self.wanted)
+
+    @cached_property
+    def completed(self) -> "Sampling":
+        """With the side that partial Fourier left out wanted too. Only what both sides lack is padding.
+
+        Under a drawn mask, a side that the reference itself lacks is not wanted.
+        """
+        if self.wanted is not None:
+            return self
+        measured = self.measured if self.readout is None else self.readout[:, None] & self.measured
+        wanted = _mirrored_span(columns_of(measured))
+        if self.reference_columns is not None and partial_share_of(self.reference_columns):
+            wanted = wanted & self.reference_columns
+        if measured.ndim == 2:
+            wanted = _mirrored_span(columns_of(measured.T))[:, None] & wanted
+        return replace(self, measured=measured, wanted=wanted)
+
+    @cached_property
+    def partial_share(self) -> float:
+        """How much partial Fourier left out, in the direction that lacks more."""
+        if self.reference_columns is not None and np.array_equal(self.measured, self.mask & self.reference_columns):
+            return 0.0
+        rows = columns_of(self.measured.T) if self.is_2d else self.readout
+        return max(partial_share_of(columns_of(self.measured)), 0.0 if rows is None else partial_share_of(rows))
 
     def take_lines(self, kspace: Complexes) -> Complexes:
         """A copy of the measured columns of (coil, row, column). No unsampled value gets into it."""
@@ -47,8 +74,8 @@ class Sampling:
 
     @cached_property
     def effective_acceleration(self) -> float:
-        """The acceleration between the outermost measured points, which padding does not change."""
-        return 1 / float(_trimmed(self.measured).mean())
+        """The acceleration inside the padding."""
+        return 1 / float((_trimmed(self.measured) if self.wanted is None else self.measured[self.wanted]).mean())
 
     @cached_property
     def skipped_row_share(self) -> float:
@@ -69,6 +96,22 @@ class Sampling:
 def columns_of(pattern: Flags) -> Flags:
     """(column,), true where any point is."""
     return np.asarray(np.atleast_2d(pattern).any(axis=0))
+
+
+def partial_share_of(held: Flags) -> float:
+    """The share of a line through k-space that one side lacks, unless its own gaps can explain that."""
+    places, whole = np.flatnonzero(held), int(_mirrored_span(held).sum())
+    lacking = whole - int(places[-1] - places[0] + 1)
+    return lacking / whole if lacking > max(2 * np.diff(places).max(initial=1), LEAST_PARTIAL_SHARE * whole) else 0.0
+
+
+def _span(held: Flags) -> Flags:
+    return np.logical_or.accumulate(held) & np.logical_or.accumulate(held[::-1])[::-1]
+
+
+def _mirrored_span(held: Flags) -> Flags:
+    distance = np.abs(np.arange(len(held)) - len(held) // 2)
+    return distance <= distance[held].max()
 
 
 def pattern_of(nonzero: Flags) -> Flags:

@@ -8,7 +8,7 @@ from napari_uqrecon.io.arrays import Complexes, Flags
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.identity import content_id
 from napari_uqrecon.io.kspace_layout import KspaceLayout
-from napari_uqrecon.io.sampling import Sampling, columns_of, has_gaps, pattern_of
+from napari_uqrecon.io.sampling import Sampling, columns_of, has_gaps, partial_share_of, pattern_of
 
 LEAST_CENTRE_LINES = 2
 UNCENTRED_RATIO = 4.0
@@ -45,7 +45,9 @@ def find_sampling(
     acquired = columns_of(pattern)
     if mask is not None:
         pattern = _fit_to_mask(mask, pattern, magnitude > 0)
-    sampling = Sampling(pattern if mask is None else mask, pattern, nominal_acceleration=acceleration)
+    rows = columns_of(magnitude.T > 0)
+    readout = rows if pattern.ndim == 1 and partial_share_of(rows) else None
+    sampling = Sampling(pattern if mask is None else mask, pattern, nominal_acceleration=acceleration, readout=readout)
     _check_centre(sampling, magnitude)
     return acquired, sampling if has_gaps(pattern) else None, content_id(kspace)
 

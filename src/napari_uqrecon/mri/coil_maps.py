@@ -13,15 +13,19 @@ KERNEL_SHAPE = (6, 5)
 SIGNAL_THRESHOLD = 0.006  # of the largest singular value
 POWER_STEPS = 8
 COARSE_STEP = 4  # pixels
+WRAPPED_EIGENVALUE = 0.95
 TINY = 1e-12
 
 
-def estimate_maps(centre: Complexes, noise_level: float, rows: Floats, columns: Floats) -> tuple[Complexes, Floats]:
+def estimate_maps(
+    centre: Complexes, noise_level: float, rows: Floats, columns: Floats, least_wrapped: float = 0.0
+) -> tuple[Complexes, Floats]:
     """Maps from (coil, row, column) central k-space, at positions given in fields of view from its middle.
 
     The maps are (set, coil, row, column), of unit norm over the coils. The (set, row, column) eigenvalues are near 1
     where the set holds signal. `noise_level` is the deviation of one sample of one coil. The first set carries
-    the phase of the low-resolution image, so that the image under it is nearly real.
+    the phase of the low-resolution image, so that the image under it is nearly real. The second is left out if it
+    holds signal in less than `least_wrapped` of the image.
     """
     n_coils = len(centre)
     coarse = [np.linspace(axis[0], axis[-1], max(len(axis) // COARSE_STEP, 24)) for axis in (rows, columns)]
@@ -36,6 +40,8 @@ def estimate_maps(centre: Complexes, noise_level: float, rows: Floats, columns: 
         strongest = np.einsum("ccyx->cyx", operator).real.argmax(axis=0)
         second, second_value = _leading_vector(operator, np.take_along_axis(operator, strongest[None, None], 1)[:, 0])
         sets, values = [first, second], [first_value, second_value]
+        if np.average(second_value > WRAPPED_EIGENVALUE, weights=_norm(low_resolution) + TINY) < least_wrapped:
+            sets, values = sets[:1], values[:1]
 
     shape = (len(rows), len(columns))
     sensitivities = np.stack([_unit(_enlarged(maps, shape, align=index > 0)) for index, maps in enumerate(sets)])

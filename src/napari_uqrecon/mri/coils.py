@@ -15,7 +15,7 @@ class CoilArray:
 
     def noise(self, rng: np.random.Generator, shape: tuple[int, int]) -> Complexes:
         """(coil, row, column)."""
-        return np.einsum("ab,brx->arx", self.noise_mixing, _white(rng, len(self.noise_mixing), *shape))
+        return np.tensordot(self.noise_mixing, _white(rng, len(self.noise_mixing), *shape), 1)
 
 
 def draw_coil_array(

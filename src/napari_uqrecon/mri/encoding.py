@@ -64,12 +64,13 @@ class Encoding:
     def solve(self, start: Tensor, gradient: Tensor, weights: Tensor, steps: int) -> tuple[Tensor, Tensor]:
         """Preconditioned conjugate gradients on |A x - y|^2 + weights |x - start|^2.
 
-        `gradient` is A^H (y - A start). Returns x, and the same gradient at x.
+        `weights` has a last axis for the real and imaginary parts. `gradient` is A^H (y - A start).
+        Returns x, and the same gradient at x.
         """
         # Independent rows each get their own step sizes, and so converge sooner.
         axes = (2, 4) if self.rows_are_independent else (2, 3, 4)
         # All is held as real numbers, since torch copies a real factor before it multiplies a complex one.
-        weights = torch.stack([weights, weights], dim=-1).flatten(-2)
+        weights = weights.flatten(-2)
         scaling = 1 / (weights + self.mask.mean((3, 4), keepdim=True))
         images, gradient = _as_real(start), _as_real(gradient)
         residual, direction, previous = gradient, gradient, None

@@ -1,4 +1,4 @@
-"""Undersampling masks: fastMRI's over columns, and a variable-density one over points."""
+"""Undersampling masks: fastMRI's and the scanners' comb over columns, and two over points."""
 
 from collections.abc import Sequence
 
@@ -9,13 +9,14 @@ from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.io.volume import Volume
 
-POINT_MASK = "random_2d"
-WHOLE_STEP_MASKS = ("equispaced", "magic")
-MASK_KINDS = ("random", "equispaced_fraction", "magic_fraction", *WHOLE_STEP_MASKS, POINT_MASK)
+POINT_MASKS = ("comb_2d", "random_2d")
+WHOLE_STEP_MASKS = ("equispaced", "magic", "comb", "comb_2d")
+MASK_KINDS = ("random", "equispaced_fraction", "magic_fraction", *WHOLE_STEP_MASKS, "random_2d")
 DEFAULT_ACCELERATION = 4.0
 MOST_ACCELERATION = 32.0
 # fastMRI's centre fractions, 0.08 at 4x and 0.04 at 8x, are this share of the sampled lines.
 CENTRE_SHARE_OF_SAMPLES = 0.32
+COMB_CENTRE_LINES, MOST_COMB_CENTRE = 24, 0.25  # and at most this share of a side
 
 
 def draw_sampling(
@@ -31,15 +32,18 @@ def draw_sampling(
     centre_fraction = centre_share / acceleration
     if round(len(acquired) * centre_fraction) < 1:
         raise UqreconError(f"{len(acquired)} columns at {acceleration:g}x leave no sampled centre")
-    if kind == POINT_MASK:
+    if kind == "random_2d":
         mask = _point_mask((n_rows, len(acquired)), acceleration, centre_fraction, seed)
+    elif kind.startswith("comb"):
+        n_centre = COMB_CENTRE_LINES * centre_share / CENTRE_SHARE_OF_SAMPLES
+        mask = _comb((n_rows, len(acquired)), int(acceleration), n_centre, seed, kind in POINT_MASKS)
     else:
         from fastmri.data.subsample import create_mask_for_mask_type  # imports torch
 
         step = int(acceleration) if kind in WHOLE_STEP_MASKS else acceleration
         draw = create_mask_for_mask_type(kind, [centre_fraction], [step])
         mask = draw((1, len(acquired), 2), seed=tuple(seed))[0].numpy().ravel() > 0
-    sampling = Sampling(mask, mask & acquired, kind, float(acceleration))
+    sampling = Sampling(mask, mask & acquired, kind, float(acceleration), reference_columns=acquired)
     if not sampling.centre_lines:
         raise UqreconError("the acquired columns do not include the centre of k-space")
     return sampling
@@ -54,6 +58,16 @@ def check_mask_settings(kind: str | None, acceleration: float | None) -> None:
         raise UqreconError(f"the acceleration must be above 1 and at most {MOST_ACCELERATION:g}, not {acceleration:g}")
     if kind in WHOLE_STEP_MASKS and acceleration % 1:
         raise UqreconError(f"the mask {kind!r} needs a whole acceleration, not {acceleration:g}")
+
+
+def _comb(shape: tuple[int, int], step: int, n_centre: float, seed: Sequence[int], over_points: bool) -> Flags:
+    """Over points, the centre is a box, and each row's teeth may be shifted against the last, as in CAIPIRINHA."""
+    y, x = (np.arange(n) - n // 2 for n in shape)
+    rows, columns = (np.abs(line + 0.5) <= min(n_centre, MOST_COMB_CENTRE * len(line)) / 2 for line in (y, x))
+    if not over_points:
+        return (x % step == 0) | columns
+    shift = np.random.default_rng(list(seed)).integers(step)
+    return ((x + shift * y[:, None]) % step == 0) | (rows[:, None] & columns)
 
 
 def _point_mask(shape: tuple[int, int], acceleration: float, centre_fraction: float, seed: Sequence[int]) -> Flags:

@@ -16,7 +16,9 @@ from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.mri import compression
 from napari_uqrecon.mri.batched import Batched
 from napari_uqrecon.mri.blas import single_threaded_blas
+from napari_uqrecon.mri.compression import CoilLimits, VirtualCoils
 from napari_uqrecon.mri.encoding import Encoding
+from napari_uqrecon.mri.noise import whitening
 from napari_uqrecon.mri.zero_filled import ZeroFilled, zero_fill_lines
 
 LEAST_LEVEL = 1e-3  # standard deviations; keeps logarithms finite
@@ -33,12 +35,13 @@ class Measurement(Batched):
     image: Tensor  # (item, 1, row, column) zero-filled, with mean 0 and deviation 1
     facts: Tensor = ABSENT  # (item, fact, row, 1) what is known of the scan without a reference
     sampled_detail: Tensor = ABSENT  # (item, fact, 1, 1) how much of a small spot's spectrum the mask reaches
-    # These five are (item, 1, 1, 1).
+    # These are (item, 1, 1, 1).
     mean: Tensor = ABSENT  # of the zero-filled image, in the file's units
     deviation: Tensor = ABSENT  # likewise; 0 for an empty slice
     gain: Tensor = ABSENT  # from the file's units to normalised ones
     noise: Tensor = ABSENT  # root mean square over all coils
     spike: Tensor = ABSENT  # root mean square that spikes in k-space add to the image
+    partial_share: Tensor = ABSENT  # of k-space, that partial Fourier left out
     mask: Tensor = ABSENT  # (item, 1, 1 or row, column) true where measured
     kspace: Tensor = ABSENT  # (item, slice, coil, row, measured column) in the file's units
     # What `with_coil_maps` adds. Coils are virtual ones.
@@ -47,6 +50,8 @@ class Measurement(Batched):
     eigenvalues: Tensor = ABSENT  # (item, slice, set, row, column) near 1 where the set holds signal
     known: Tensor = ABSENT  # (item, 1, 1, 1 or row, column) the mask with the zero padding, in FFT order
     compression: Tensor = ABSENT  # (item, slice, coil, row, real coil)
+    restoring: Tensor = ABSENT  # (item, slice, coil, row, coil) undoes the whitening, for the root-sum-of-squares
+    white_noise: Tensor = ABSENT  # (item, 1, 1, 1) the noise after the whitening
     dropped_power: Tensor = ABSENT  # (item, slice, row, 1) mean power in a pixel that compression left out
     # These hold for the whole batch. Training's examples, whose masks differ, have no sampling.
     sampling: Sampling | None = None
@@ -61,7 +66,7 @@ class Measurement(Batched):
         # A flat image, such as one spike gives, must not pass for an empty slice with no error.
         deviation = max(float(zero_filled.image.std(ddof=1, dtype=np.float64)), LEAST_LEVEL * mean)
         unit = deviation or 1.0
-        levels = {"mean": mean, "deviation": deviation, "gain": 1 / unit}
+        levels = {"mean": mean, "deviation": deviation, "gain": 1 / unit, "partial_share": sampling.partial_share}
         levels |= {"noise": zero_filled.noise_level / unit, "spike": zero_filled.spike_level / unit}
         tensors: dict[str, Any] = {name: torch.tensor(level).view(1, 1, 1, 1) for name, level in levels.items()}
         return cls(
@@ -112,27 +117,34 @@ class Measurement(Batched):
 
     def without_coils(self) -> Self:
         """All that the networks which judge a reconstruction read."""
-        names = ("mask", "kspace", "coil_images", "maps", "eigenvalues", "known", "compression", "dropped_power")
+        names = ("mask", "kspace", "coil_images", "known", "dropped_power", *VirtualCoils._fields)
         absent: dict[str, Any] = dict.fromkeys(names, ABSENT)
         return dataclasses.replace(self, **absent)
 
-    def with_coil_maps(self, most_coils: int, most_row_coils: int | None) -> Self:
-        """For one item. Coils are compressed to `most_coils`, and then each row's to `most_row_coils`."""
+    def with_coil_maps(self, limits: CoilLimits, whitens: bool) -> Self:
+        """For one item."""
         assert self.sampling is not None
-        hybrids, noise = self._hybrids(), self.noise.item()
+        sampling, hybrids, white, noise = self.sampling, self._hybrids(), None, self.noise.item()
         with single_threaded_blas:
-            found = [compression.fit_coils(one, self.sampling, noise, most_coils, most_row_coils) for one in hybrids]
-        weights, maps, eigenvalues = (_item(np.stack(part)) for part in zip(*found, strict=True))
-        known = _item(np.atleast_2d(np.fft.ifftshift(self.sampling.known)).astype(np.float32)[None, None])
-        return self._through(hybrids, compression=weights, maps=maps, eigenvalues=eigenvalues, known=known)
+            if whitens and self.n_coils > 1:
+                lines = (self.kspace[0, len(hybrids) // 2] * self.gain[0]).numpy()
+                white, noise = whitening(lines, sampling.measured_columns / sampling.mask.shape[-1] - 0.5)
+            found = [compression.fit_coils(one, white, sampling, noise, limits) for one in hybrids]
+        n_sets = max(len(one.maps) for one in found)
+        if any(len(one.maps) < n_sets for one in found):  # neighbours are stacked
+            return self.with_coil_maps(limits._replace(least_wrapped=0.0), whitens)
+        coils = {name: _item(np.stack(part)) for name, *part in zip(found[0]._fields, *found, strict=True)}
+        known = _item(np.atleast_2d(np.fft.ifftshift(sampling.known)).astype(np.float32)[None, None])
+        return self._through(hybrids, **coils, known=known, white_noise=torch.full_like(self.noise, noise))
 
     def replace(self, kspaces: Sequence[Complexes]) -> Self:
         """Other k-space of the same slices, such as one with a lesion added, under the same mask and coil maps."""
         assert self.sampling is not None
         new = self.of(kspaces, self.sampling, self.image_shape)
         if self.maps.ndim:
-            kept = {name: getattr(self, name) for name in ("compression", "maps", "eigenvalues", "known")}
-            new = new._through(new._hybrids(), **kept)
+            kept = {name: getattr(self, name) for name in (*VirtualCoils._fields, "known")}
+            white_noise = self.white_noise * new.noise / self.noise.clamp(min=1e-20)
+            new = new._through(new._hybrids(), **kept, white_noise=white_noise)
         return new if self.kspace.ndim else new.without_kspace()
 
     def _hybrids(self) -> list[Complexes]:
@@ -143,8 +155,8 @@ class Measurement(Batched):
     def _through(self, hybrids: list[Complexes], **coils: Any) -> Self:
         assert self.sampling is not None
         with single_threaded_blas:
-            pairs = zip(hybrids, coils["compression"][0].numpy(), strict=True)
-            found = [compression.virtual_images(hybrid, weights, self.sampling) for hybrid, weights in pairs]
+            slices = zip(hybrids, coils["compression"][0].numpy(), coils["restoring"][0].numpy(), strict=True)
+            found = [compression.virtual_images(*one, self.sampling) for one in slices]
         images, dropped = (_item(np.stack(part)) for part in zip(*found, strict=True))
         return dataclasses.replace(self, coil_images=images, dropped_power=dropped[..., None], **coils)
 

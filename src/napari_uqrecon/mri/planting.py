@@ -8,10 +8,10 @@ from napari_uqrecon.io.arrays import Complexes, Flags, Floats, bright_level, cen
 from napari_uqrecon.io.contrast import LESION_DIAMETER
 from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.mri.fourier import coil_power, to_image, to_kspace
+from napari_uqrecon.mri.noise import edge_covariance
 
 # Aliasing runs along the rows, so each lesion has its rows to itself, and lies aside from the one above.
 LANE_HEIGHT, LEAST_GAP = 9, 20  # pixels
-NOISE_SHARE_OF_KSPACE = 0.05
 
 
 class Planter:
@@ -73,12 +73,8 @@ def scattered(image: Floats, rng: np.random.Generator, varied: bool) -> Floats:
 
 def noise_like(kspace: Complexes, rng: np.random.Generator) -> Complexes:
     """New noise for fully sampled (coil, row, column) k-space, with the covariance of its farthest samples."""
-    if not (held := kspace.any(axis=0)).any():
-        return np.zeros_like(kspace)
-    y, x = (np.linspace(-1, 1, n) for n in held.shape)
-    radius = y[:, None] ** 2 + x**2
-    edge = kspace[:, held & (radius >= np.quantile(radius[held], 1 - NOISE_SHARE_OF_KSPACE))].astype(np.complex128)
-    powers, vectors = np.linalg.eigh(edge @ edge.conj().T / edge.shape[1])
+    held = kspace.any(axis=0)
+    powers, vectors = np.linalg.eigh(edge_covariance(kspace, np.linspace(-0.5, 0.5, held.shape[1])))
     white = rng.standard_normal((len(kspace), held.size, 2), np.float32).view(np.complex64)[..., 0]
     mixing = (vectors * np.sqrt(np.maximum(powers, 0) / 2)).astype(np.complex64)
     return (mixing @ white).reshape(kspace.shape) * held

@@ -42,7 +42,11 @@ def zero_fill_lines(lines: Complexes, sampling: Sampling, shape: tuple[int, int]
         unsampled = np.maximum(1 / np.maximum(density, DENSITY_WINDOW**-2) - 1, 0)
         missing_power = np.full(shape[0], (power * unsampled).sum() / n_rows)
     else:
-        unsampled = np.gradient(columns) - 1 if len(columns) > 1 else np.zeros(1)
+        spacing = np.gradient(columns) if len(columns) > 1 else np.ones(1)
+        # A line also stands for its mirror image, where that is wanted and past the last measured one.
+        mirrors = np.minimum(n_columns // 2 * 2 - columns, n_columns - 1)
+        is_alone = ~sampling.known[mirrors] & ((mirrors < columns[0]) | (mirrors > columns[-1]))
+        unsampled = spacing * (1 + is_alone) - 1
         missing_power = (coil_power(hybrid) * unsampled).sum(axis=1)
     return ZeroFilled(
         image=image * np.float32(peak),

@@ -6,6 +6,7 @@ bring the image back to the data under that weighting.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -14,13 +15,14 @@ from torch.nn import functional
 from napari_uqrecon.io.arrays import centre_crop
 from napari_uqrecon.mri.encoding import Encoding
 from napari_uqrecon.mri.measurement import Measurement
+from napari_uqrecon.networks.architectures import AdaptiveCsArchitecture, NetworkSpec
 from napari_uqrecon.networks.evidence import aliasing_exposure, half_images, sampling_density, thinly_sampled_content
-from napari_uqrecon.networks.layers import as_features
+from napari_uqrecon.networks.layers import as_features, as_pixels
 from napari_uqrecon.networks.reconstruction import PhysicsNetwork, Reconstruction
 from napari_uqrecon.networks.thresholded_unet import ThresholdedUnet
 
 N_STATE_MAPS = 13  # for each slice
-N_FINAL_MAPS = 18
+N_FINAL_MAPS = 16
 N_PASSED_FEATURES = 8
 SECOND_SET_RANGE = (0.5, 0.9)  # eigenvalues over which the second set of maps fades in
 DENSE_REACH = 4  # lines
@@ -37,34 +39,26 @@ class _Course:
 
 
 class AdaptiveCsNet(PhysicsNetwork):
-    def __init__(
-        self,
-        n_outputs: int,
-        *,
-        blocks: int,
-        channels: int,
-        pools: int,
-        slices: int,
-        solver_steps: int,
-        weight_sets: int,
-        dropout: float,
-        reconstructs: bool,
-    ) -> None:
+    def __init__(self, design: AdaptiveCsArchitecture, spec: NetworkSpec) -> None:
         super().__init__()
-        self.solver_steps, self.reconstructs = solver_steps, reconstructs
+        self.design, self.reconstructs = design, spec.reconstructs
+        block = partial(ThresholdedUnet, channels=design.channels, patch=design.patch, dropout=spec.dropout)
+        n_facts, n_outputs = 2 + 2 * design.follows_phase, design.slices * 2 * (3 + design.follows_phase)
         self.blocks = nn.ModuleList(
-            ThresholdedUnet(slices * N_STATE_MAPS + 3, slices * 6, channels, pools, dropout, is_last=False)
-            for _ in range(weight_sets)
+            block(design.slices * N_STATE_MAPS + n_facts + 1, n_outputs, pools=design.pools, is_last=False)
+            for _ in range(design.n_weight_sets)
         )
-        self.log_weights = nn.Parameter(torch.full((blocks,), -3.0))
-        self.final = ThresholdedUnet(N_FINAL_MAPS, n_outputs + 1, channels, min(pools, 1), dropout, is_last=True)
+        self.log_weights = nn.Parameter(torch.full((design.blocks,), -3.0))
+        self.final = block(N_FINAL_MAPS + n_facts, spec.outputs + 1, pools=1, is_last=True)
         self.to(memory_format=torch.channels_last)
 
     def forward(self, measurement: Measurement) -> Reconstruction:
         """In training, the guess at its own log error is the only clue that it gives."""
         encoding, coil_images, eigenvalues = measurement.encoding, measurement.coil_images, measurement.eigenvalues
         noise, sampled_share = measurement.noise, encoding.mask.mean((2, 3, 4), keepdim=True)[:, 0]
-        facts = [(noise + 1e-3).log() / 2 + 1, sampled_share.log() + 1.3]
+        facts = [(measurement.white_noise + 1e-3).log() / 2 + 1, sampled_share.log() + 1.3]
+        if self.design.follows_phase:
+            facts += [4 * measurement.partial_share, torch.full_like(noise, not encoding.rows_are_independent)]
         course = self._unrolled(encoding, coil_images, eigenvalues, facts)
 
         # The measured lines go back in as they are, with whatever the maps could not explain.
@@ -72,7 +66,10 @@ class AdaptiveCsNet(PhysicsNetwork):
         coils = encoding.expand(course.images[-1])
         unexplained = (coil_images - encoding.zero_filled(coils))[:, middle]
         dropped_power = measurement.dropped_power[:, middle, None]
-        magnitude = (_power(coils[:, middle] + unexplained) + dropped_power + 1e-6).sqrt()
+        coils = coils[:, middle] + unexplained
+        if self.design.whitens:
+            coils = (measurement.restoring[:, middle].transpose(1, 2) @ coils.transpose(1, 2)).transpose(1, 2)
+        magnitude = (_power(coils) + dropped_power + 1e-6).sqrt()
         noisy = (magnitude.square() + noise.square()).sqrt() - magnitude
         first = course.images[-1][:, middle, :1]
         evidence = _evidence(course, encoding, eigenvalues, magnitude, unexplained) | {"imaginary": 3 * first.imag}
@@ -85,7 +82,10 @@ class AdaptiveCsNet(PhysicsNetwork):
         features = {"own_error": 4 * (own_error / 4).tanh()}
         if not self.training:
             evidence["half_images"] = 5 * half_images(first)
-            features = {"memory": memory[:, :N_PASSED_FEATURES].float()} | features
+            if self.design.follows_phase:
+                evidence["partial_share"] = facts[2].expand_as(magnitude)
+            passed = memory[:, : N_PASSED_FEATURES * self.design.patch**2]
+            features = {"memory": as_pixels(passed, self.design.patch, magnitude.shape[2:])} | features
         whole = Reconstruction(image, next(iter(second_head), None), first, {} if self.training else evidence, features)
         return whole.map(lambda maps: centre_crop(maps, measurement.image.shape[2:]))
 
@@ -111,17 +111,20 @@ class AdaptiveCsNet(PhysicsNetwork):
             progress = torch.full_like(facts[0], 2 * index / len(self.log_weights) - 1)
             state = _state_maps(images, gradient, step, low_pass, eigenvalues)
             output, memory = _on_grid(block, [*state, *facts, progress], memory)
-            real, imaginary, trust = output.unflatten(1, (3, -1, 2))[:, :, :, : images.shape[2]].unbind(1)
+            by_set = output.unflatten(1, (-1, images.shape[1], 2))[:, :, :, : images.shape[2]]
+            real, imaginary, *trusts = by_set.unbind(1)
             start = images + torch.complex(real * presence, imaginary * presence)
-            log_trust = log_weight + 6 * trust.tanh()
+            log_trusts = [log_weight + 6 * trust.tanh() for trust in trusts]
             gradient = measured - encoding.normal(start)
-            if self.solver_steps:
-                images, gradient = encoding.solve(start, gradient, log_trust.exp() + absence, self.solver_steps)
+            if self.design.solver_steps:
+                weights = [log_trust.exp() + absence for log_trust in log_trusts]
+                of_parts = torch.stack([weights[0], weights[-1]], dim=-1)
+                images, gradient = encoding.solve(start, gradient, of_parts, self.design.solver_steps)
             else:
-                images = start + gradient * (presence * (log_trust + 3).sigmoid() * 2)
+                images = start + gradient * (presence * (log_trusts[0] + 3).sigmoid() * 2)
             step = images - start
             history.append(images)
-        return _Course(history, step, log_trust, memory)
+        return _Course(history, step, log_trusts[0], memory)
 
 
 def _state_maps(images: Tensor, gradient: Tensor, step: Tensor, low_pass: Tensor, eigenvalues: Tensor) -> list[Tensor]:
@@ -169,8 +172,7 @@ def _evidence(
 def _on_grid(block: nn.Module, maps: list[Tensor], memory: Tensor | None) -> tuple[Tensor, Tensor]:
     n_rows, width = maps[0].shape[2:]
     stacked = torch.cat([part.expand(-1, -1, n_rows, width) for part in maps], dim=1)
-    output, memory = block(as_features(stacked), memory)
-    return output.contiguous().float(), memory
+    return block(as_features(stacked), memory)
 
 
 def _second(sets: Tensor) -> Tensor:

@@ -17,12 +17,16 @@ if TYPE_CHECKING:
 
 Channels = Annotated[int, Field(ge=1, le=512)]
 Pools = Annotated[int, Field(ge=1, le=6)]
+Patch = Literal[1, 2]  # the side of the squares of pixels that the convolutions take as one
 
 
 class Architecture(Schema):
-    # Channels in a reconstruction's `evidence` and `features`.
-    n_evidence: ClassVar[int] = 0
+    # These count the channels in a reconstruction's `features` and `evidence`.
     n_features: ClassVar[int] = 0
+
+    @property
+    def n_evidence(self) -> int:
+        return 0
 
     def build(self, spec: "NetworkSpec") -> "nn.Module":
         raise NotImplementedError
@@ -31,10 +35,14 @@ class Architecture(Schema):
         """With what this backbone needs of it, and without what it does not."""
         return measurement.without_kspace()
 
+    def sees(self, sampling: Sampling) -> Sampling:
+        """One that has not learned to fill in partial Fourier takes the missing side for padding."""
+        return sampling
+
     def measure(self, kspaces: Sequence[Complexes], sampling: Sampling, image_shape: tuple[int, int]) -> "Measurement":
         from napari_uqrecon.mri.measurement import Measurement
 
-        return self.reads(Measurement.of(kspaces, sampling, image_shape))
+        return self.reads(Measurement.of(kspaces, self.sees(sampling), image_shape))
 
     def read_around(self, read: Callable[[int], Complexes], index: int, n_slices: int) -> list[Complexes]:
         """A slice's k-space amid the neighbours that are reconstructed with it. End slices repeat."""
@@ -80,7 +88,6 @@ class UnetArchitecture(Architecture):
 
 
 class AdaptiveCsArchitecture(Architecture):
-    n_evidence: ClassVar[int] = 15
     n_features: ClassVar[int] = 9
 
     name: Literal["adaptive-cs"] = "adaptive-cs"
@@ -92,15 +99,28 @@ class AdaptiveCsArchitecture(Architecture):
     weight_sets: Annotated[int, Field(ge=1, le=64)] | None = None  # runs of blocks share one; null is one each
     coils: Annotated[int, Field(ge=1, le=256)] = 8  # more are compressed to this many
     row_coils: Annotated[int, Field(ge=1, le=256)] | None = None  # and then each row to this many
+    patch: Patch = 1
+    whitens: bool = False  # the coils' noise
+    least_wrapped: Annotated[float, Field(ge=0, le=1)] = 0.0  # with less of the signal wrapped, one set of maps serves
+    follows_phase: bool = False  # trusts real and imaginary parts apart, and so can fill in partial Fourier
 
     def build(self, spec: "NetworkSpec") -> "nn.Module":
         from napari_uqrecon.networks.adaptive_cs import AdaptiveCsNet
 
-        settings = self.model_dump(exclude={"name", "coils", "row_coils"}) | {"weight_sets": self.n_weight_sets}
-        return AdaptiveCsNet(spec.outputs, dropout=spec.dropout, reconstructs=spec.reconstructs, **settings)
+        return AdaptiveCsNet(self, spec)
+
+    @property
+    def n_evidence(self) -> int:
+        return 15 + self.follows_phase
+
+    def sees(self, sampling: Sampling) -> Sampling:
+        return sampling.completed if self.follows_phase else sampling
 
     def reads(self, measurement: "Measurement") -> "Measurement":
-        return measurement.with_coil_maps(self.coils, self.row_coils).without_kspace()
+        from napari_uqrecon.mri.compression import CoilLimits
+
+        limits = CoilLimits(self.coils, self.row_coils, self.least_wrapped)
+        return measurement.with_coil_maps(limits, self.whitens).without_kspace()
 
     @property
     def reach(self) -> int:
@@ -174,11 +194,12 @@ class ContextArchitecture(Architecture):
     name: Literal["context"] = "context"
     channels: Channels
     pools: Pools
+    patch: Patch = 1
 
     def build(self, spec: "NetworkSpec") -> "nn.Module":
         from napari_uqrecon.networks.error_network import ErrorNetwork
 
-        return ErrorNetwork(spec.evidence, spec.outputs, self.channels, self.pools)
+        return ErrorNetwork(spec.evidence, spec.outputs, self.channels, self.pools, self.patch)
 
     @property
     def least_parameters(self) -> int:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from napari_uqrecon.mri.measurement import Measurement
-from napari_uqrecon.networks.layers import Float32Head, as_features, convolution
+from napari_uqrecon.networks.layers import Float32Head, as_features, as_pixels, convolution, in_whole_patches, stem
 from napari_uqrecon.networks.reconstruction import Reconstruction
 
 N_MAPS = 4
@@ -20,10 +20,10 @@ TYPICAL_LOG_ERROR = -4.0
 
 
 class ErrorNetwork(nn.Module):
-    def __init__(self, n_evidence: int, n_outputs: int, channels: int, pools: int) -> None:
+    def __init__(self, n_evidence: int, n_outputs: int, channels: int, pools: int, patch: int) -> None:
         super().__init__()
         widths = [channels * (level + 1) for level in range(pools + 1)]
-        self.stem = convolution(N_MAPS + n_evidence, channels)
+        self.patch, self.stem = patch, stem(N_MAPS + n_evidence, channels, patch)
         self.facts = nn.Sequential(
             nn.Conv2d(N_FACTS, 4 * channels, 1), nn.LeakyReLU(0.1), nn.Conv2d(4 * channels, channels, 1)
         )
@@ -35,7 +35,7 @@ class ErrorNetwork(nn.Module):
         self.context = convolution(3 * widths[-1], widths[-1])
         self.narrow = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for fine, coarse in pairwise(widths))
         self.up = nn.ModuleList(convolution(width, width) for width in widths[:-1])
-        self.head = Float32Head(channels, n_outputs)
+        self.head = Float32Head(channels, n_outputs * patch**2)
         for layer in (*self.facts, *self.narrow):
             if isinstance(layer, nn.Conv2d):
                 nn.init.kaiming_normal_(layer.weight, a=0.5)
@@ -49,7 +49,7 @@ class ErrorNetwork(nn.Module):
         maps = [before, after, 3 * (after - before), 20 * spread.sqrt(), *clues.values()]
         # Compressed, so that a very bright spot cannot drive the exponential output far out.
         stacked = as_features(_asinh(torch.cat(maps, dim=1)))
-        levels = [self.stem(stacked) + self.facts(measurement.facts)]
+        levels = [self.stem(in_whole_patches(stacked, self.patch)) + self.facts(measurement.facts[:, :, :: self.patch])]
         for down in self.down:
             levels.append(down(levels[-1]))
         features = levels.pop()
@@ -58,7 +58,7 @@ class ErrorNetwork(nn.Module):
         features = features + self.context(context)
         for level, skip in reversed(list(enumerate(levels))):
             features = self.up[level](skip + interpolate(self.narrow[level](features), skip.shape[2:]))
-        return self.head(features) + TYPICAL_LOG_ERROR
+        return as_pixels(self.head(features), self.patch, before.shape[2:]) + TYPICAL_LOG_ERROR
 
 
 def _asinh(values: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """Layers that the networks share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -24,6 +24,25 @@ def convolution(n_inputs: int, n_outputs: int, stride: int = 1) -> nn.Sequential
     layer = nn.Conv2d(n_inputs, n_outputs, 3, stride, padding=1)
     nn.init.kaiming_normal_(layer.weight, a=0.5)
     return nn.Sequential(layer, nn.LeakyReLU(0.1, inplace=True))
+
+
+def stem(n_inputs: int, n_outputs: int, patch: int) -> nn.Sequential:
+    """From pixels to features for each `patch` x `patch` square of them. Sides must be multiples of that."""
+    layer = nn.Conv2d(n_inputs, n_outputs, patch + 2, patch, padding=1)
+    nn.init.kaiming_normal_(layer.weight, a=0.5)
+    return nn.Sequential(layer, nn.LeakyReLU(0.1, inplace=True))
+
+
+def in_whole_patches(maps: Tensor, patch: int) -> Tensor:
+    n_rows, n_columns = (-side % patch for side in maps.shape[2:])
+    return nn.functional.pad(maps, (0, n_columns, 0, n_rows)) if n_rows or n_columns else maps
+
+
+def as_pixels(features: Tensor, patch: int, shape: Sequence[int]) -> Tensor:
+    """Each square's channels spread over its pixels, as contiguous float32 maps of this (row, column) shape."""
+    squares = features.unflatten(1, (-1, patch, patch)).permute(0, 1, 4, 2, 5, 3)
+    pixels = squares.to(torch.float32, memory_format=torch.contiguous_format).flatten(4).flatten(2, 3)
+    return pixels[:, :, : shape[0], : shape[1]]
 
 
 def as_features(maps: Tensor) -> Tensor:

@@ -7,16 +7,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from napari_uqrecon.networks.layers import ChannelDropout, Float32Head, convolution
+from napari_uqrecon.networks.layers import ChannelDropout, Float32Head, as_pixels, convolution, in_whole_patches, stem
 
 
 class ThresholdedUnet(nn.Module):
     """No normalisation, and a learned soft threshold on each skip connection and at the bottom."""
 
-    def __init__(self, n_inputs: int, n_outputs: int, channels: int, pools: int, dropout: float, is_last: bool) -> None:
+    def __init__(
+        self, n_inputs: int, n_outputs: int, channels: int, pools: int, patch: int, dropout: float, is_last: bool
+    ) -> None:
         super().__init__()
         widths = [channels * (level + 1) for level in range(pools + 1)]
-        self.stem = convolution(n_inputs, channels)
+        self.patch, self.stem = patch, stem(n_inputs, channels, patch)
         self.mix = convolution(channels, channels)
         self.down = nn.ModuleList(
             nn.Sequential(convolution(fine, coarse, stride=2), convolution(coarse, coarse))
@@ -26,13 +28,14 @@ class ThresholdedUnet(nn.Module):
         self.narrow = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for fine, coarse in pairwise(widths))
         self.up = nn.ModuleList(convolution(width, width) for width in widths[:-1])
         self.dropout = ChannelDropout(dropout)
+        n_outputs *= patch**2
         self.head = Float32Head(channels, n_outputs) if is_last else nn.Conv2d(channels, n_outputs, 1)
         self.head.weight.data *= 0.05
         nn.init.zeros_(self.head.get_parameter("bias"))
 
     def forward(self, maps: Tensor, memory: Tensor | None) -> tuple[Tensor, Tensor]:
         """The outputs, and the features that the next block is handed as its `memory`."""
-        features = self.stem(maps)
+        features = self.stem(in_whole_patches(maps, self.patch))
         levels = [self.mix(features if memory is None else features + memory)]
         for down in self.down:
             levels.append(self.dropout(down(levels[-1])))
@@ -40,7 +43,7 @@ class ThresholdedUnet(nn.Module):
         features = levels.pop()
         for level, skip in reversed(list(enumerate(levels))):
             features = self.up[level](skip + functional.interpolate(self.narrow[level](features), skip.shape[2:]))
-        return self.head(features), features
+        return as_pixels(self.head(features), self.patch, maps.shape[2:]), features
 
 
 class _Shrink(torch.autograd.Function):

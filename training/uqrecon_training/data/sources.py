@@ -1,7 +1,7 @@
 """What training draws slices from: fastMRI files, or images that are simulated on the fly."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ from napari_uqrecon.io.hdf5 import kind_of
 from napari_uqrecon.io.identity import UNKNOWN_PATIENT, real_id
 from napari_uqrecon.io.volume import Volume, open_volume
 from uqrecon_training.simulation.images import IMAGE_SUFFIXES, load_anatomy, subject_of
+from uqrecon_training.simulation.measured_coils import COILS_FOLDER
 from uqrecon_training.simulation.scanner import SimulatedScan, SimulationRanges
 
 MOST_NAMED = 20
@@ -25,6 +26,8 @@ class Source:
     content_id: str
     n_slices: int
     volume: Volume | None = None  # None for an image to simulate from
+    part: str = ""  # the folder inside the data's that holds it, such as a part of the body
+    arrays: tuple[Path, ...] = ()  # measured coils for the simulation
 
     @property
     def is_simulated(self) -> bool:
@@ -40,7 +43,7 @@ class Source:
         return None if self.patient_id == UNKNOWN_PATIENT else self.patient_id or self.path.stem
 
     def scan(self, ranges: SimulationRanges, rng: np.random.Generator) -> Volume | SimulatedScan:
-        return self.volume or SimulatedScan(load_anatomy(self.path), ranges, rng)
+        return self.volume or SimulatedScan(load_anatomy(self.path), ranges, rng, self.arrays)
 
 
 def index_sources(folder: Path, acquisitions: Sequence[str] | None) -> list[Source]:
@@ -48,6 +51,12 @@ def index_sources(folder: Path, acquisitions: Sequence[str] | None) -> list[Sour
     if not folder.expanduser().is_dir():
         raise UqreconError(f"{folder}: no such folder")
     paths = find_files([folder], HDF5_SUFFIXES + IMAGE_SUFFIXES, recursive=True)
+    parts = {
+        path: next(iter(path.absolute().relative_to(folder.expanduser().absolute()).parent.parts), "") for path in paths
+    }
+    has_images = any(path.suffix.lower() not in HDF5_SUFFIXES for path in paths)
+    arrays = tuple(path for path in paths if has_images and parts[path] == COILS_FOLDER)
+    paths = [path for path in paths if path not in arrays]
     # Pictures beside k-space files are previews, not data.
     scans = [path for path in paths if path.suffix.lower() in HDF5_SUFFIXES]
     sources, faults = [], []
@@ -64,7 +73,11 @@ def index_sources(folder: Path, acquisitions: Sequence[str] | None) -> list[Sour
     if not any(sources):
         wanted = f" with acquisition {' or '.join(acquisitions)}" if acquisitions else ""
         raise UqreconError(f"{folder}: holds no scan{wanted}")
-    return [source for source in sources if source]
+    return [
+        replace(source, part=parts[path], arrays=arrays)
+        for source, path in zip(sources, scans or paths, strict=True)
+        if source
+    ]
 
 
 def _scan_source(path: Path, acquisitions: Sequence[str] | None) -> Source | None:

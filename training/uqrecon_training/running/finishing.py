@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from itertools import product
 
 import numpy as np
@@ -16,14 +16,13 @@ from napari_uqrecon.inference.engine import Engine
 from napari_uqrecon.io.identity import people_of
 from napari_uqrecon.methods import all_methods
 from napari_uqrecon.methods.base import Networks
-from napari_uqrecon.mri.masks import CENTRE_SHARE_OF_SAMPLES
 from napari_uqrecon.networks.architectures import NetworkSpec
 from napari_uqrecon.trust.calibrator import Calibrator
 from napari_uqrecon.trust.cohort import Cohort
 from napari_uqrecon.trust.tissue import Tissue, survey
-from uqrecon_training.data.pool import undersample
 from uqrecon_training.data.sources import Source
 from uqrecon_training.data.split import Split
+from uqrecon_training.data.undersampling import Protocol, undersample
 from uqrecon_training.recipe import Recipe
 from uqrecon_training.running.run_folder import RunFolder
 from uqrecon_training.seeds import seeded
@@ -41,12 +40,10 @@ def calibrate_method(
     cases = list(_cases(recipe, split.calibration))
     may_reduce = recipe.training.precision == "auto" and fast_dtype(device) is not None
     calibrator = Calibrator({method: Engine(all_methods()[method], networks, device).estimate}, len(cases), may_reduce)
-    for number, (person, source, index, kind, acceleration) in enumerate(cases):
+    for number, (person, source, index, protocol) in enumerate(cases):
         # Every method is calibrated on the same slices, masks and simulations.
         rng = seeded(recipe.seed, "calibration", number)
-        measurement, reference, trial = undersample(
-            recipe, source, index, (kind, acceleration, CENTRE_SHARE_OF_SAMPLES), rng
-        )
+        measurement, reference, trial = undersample(recipe, source, index, protocol, rng)
         # A simulated slice is a whole scan, since each has a scanner of its own.
         tissue = survey(source.volume)[0] if source.volume else Tissue.of(reference[None], measurement.n_coils)
         calibrator.add(source.path, person, measurement, reference, tissue, trial)
@@ -74,14 +71,17 @@ def calibrate_method(
     print(f"{method}: calibrated on {len(cases)} slices", flush=True)
 
 
-def _cases(recipe: Recipe, sources: list[Source]) -> Iterator[tuple[int, Source, int, str, float]]:
-    """For each patient and acceleration: slices with tissue, spread over the patient's scans, and the masks in turn."""
+def _cases(recipe: Recipe, sources: list[Source]) -> Iterator[tuple[Hashable, Source, int, Protocol]]:
+    """For each patient and acceleration: slices with tissue, spread over the patient's scans, and the masks in turn.
+
+    Where the recipe weighs parts of the body, each part counts as one patient.
+    """
     plan = recipe.calibration
-    by_person: dict[int, list[tuple[Source, int]]] = defaultdict(list)
+    by_person: dict[Hashable, list[tuple[Source, int]]] = defaultdict(list)
     for source, person in zip(sources, people_of([source.ids for source in sources]), strict=True):
         for index in survey(source.volume)[1] if source.volume else range(source.n_slices):
-            by_person[person].append((source, index))
-    for (person, slices), acceleration in product(by_person.items(), plan.accelerations):
+            by_person[person if recipe.data.parts is None else source.part].append((source, index))
+    for (group, slices), acceleration in product(by_person.items(), plan.accelerations):
         for turn, place in enumerate(((np.arange(plan.slices) + 0.5) / plan.slices * len(slices)).astype(int)):
-            source, index = slices[place]
-            yield person, source, index, plan.masks[turn % len(plan.masks)], acceleration
+            (source, index), mask = slices[place], plan.masks[turn % len(plan.masks)]
+            yield group, source, index, Protocol(mask, acceleration, plan.partial_fourier)

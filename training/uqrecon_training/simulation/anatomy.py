@@ -9,6 +9,7 @@ from skimage import draw, transform
 
 from napari_uqrecon.io.arrays import Complexes, Floats, bright_level
 from napari_uqrecon.io.header import Spacing
+from uqrecon_training.simulation.gradient_echo import off_resonance
 
 CONTRAST_KNOTS = np.array([0, 0.1, 0.25, 0.45, 0.7, 1.0, 2.0])
 TISSUE_LEVEL = 0.12
@@ -40,6 +41,7 @@ class Appearance:
     smooth_phase: float  # radians
     rough_phase: float  # radians
     fat_phase: float  # radians
+    is_gradient_echo: bool = False
 
 
 def draw_appearance(rng: np.random.Generator, fill: float) -> Appearance:
@@ -87,7 +89,10 @@ def render(
     phase = look.smooth_phase * _random_field(rng, shape, rng.uniform(2.5, 5))
     phase += look.rough_phase * _random_field(rng, shape, rng.uniform(8, 40))
     phase += look.fat_phase * np.clip(4 * (posed - 0.65), 0, 1)
-    return (magnitude * (np.cos(phase) + 1j * np.sin(phase))).astype(np.complex64)
+    image = (magnitude * (np.cos(phase) + 1j * np.sin(phase))).astype(np.complex64)
+    if look.is_gradient_echo:
+        image *= off_resonance(posed, posed > TISSUE_LEVEL, _random_field(rng, shape, rng.uniform(2.5, 4)), rng)
+    return image
 
 
 def source_step(extent: Floats, look: Appearance, n_columns: int) -> float:

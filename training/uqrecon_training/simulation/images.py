@@ -29,9 +29,17 @@ def subject_of(path: Path) -> str | None:
     return stem_of(path).split("_")[0] if _is_volume(path) else None
 
 
-@lru_cache(maxsize=32)
 def load_anatomy(path: Path) -> Anatomy:
     """The slices of `path` that hold tissue."""
+    return _kept_anatomy(path) if _is_volume(path) else _read_anatomy(path)
+
+
+@lru_cache(maxsize=96)
+def _kept_anatomy(path: Path) -> Anatomy:
+    return _read_anatomy(path)
+
+
+def _read_anatomy(path: Path) -> Anatomy:
     try:
         images, spacing_mm = _read_volume(path) if _is_volume(path) else (_read_picture(path), None)
     except (OSError, EOFError, ImageFileError, zlib.error) as error:

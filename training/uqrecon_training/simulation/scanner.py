@@ -1,5 +1,8 @@
 """A randomly drawn scanner and protocol, which turns magnitude images into k-space."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 import numpy as np
@@ -12,6 +15,7 @@ from napari_uqrecon.io.schema import Schema
 from napari_uqrecon.mri.coils import draw_coil_array
 from napari_uqrecon.mri.fourier import coil_power, to_image, to_kspace
 from uqrecon_training.simulation.anatomy import Anatomy, draw_appearance, render, source_step
+from uqrecon_training.simulation.measured_coils import with_measured_coils
 
 # Anatomy is drawn on a finer grid and cut in k-space, so that edges ring as measured ones do.
 FINENESS = 1.4
@@ -44,12 +48,17 @@ class SimulationRanges(Schema):
     wrapped: Chance = 0.15
     irregular_coils: Chance = 0.0
     pulsation: Chance = 0.0
+    gradient_echo: Chance = 0.0
+    noisy_coil: Chance = 0.0  # one coil has 2 to 12 times the noise
+    measured_coils: Chance = 0.0  # if the images come with any
 
 
 class SimulatedScan:
     """Settings are drawn once, and hold for every slice."""
 
-    def __init__(self, anatomy: Anatomy, ranges: SimulationRanges, rng: np.random.Generator) -> None:
+    def __init__(
+        self, anatomy: Anatomy, ranges: SimulationRanges, rng: np.random.Generator, arrays: Sequence[Path] = ()
+    ) -> None:
         self._anatomy, self._rng = anatomy, rng
         self._noises: dict[int, Complexes] = {}
         self.n_coils = int(_log_uniform(rng, ranges.coils[0], ranges.coils[1] + 0.99))
@@ -82,6 +91,11 @@ class SimulatedScan:
         self._window = _draw_window(rng, self.grid_shape) * self.acquired
         self._imperfection = ranges.imperfection and ranges.imperfection * rng.random() ** 2
         self._pulsates = _happens(rng, ranges.pulsation)
+        self._look = replace(self._look, is_gradient_echo=_happens(rng, ranges.gradient_echo))
+        if arrays and self.n_coils > 3 and _happens(rng, ranges.measured_coils):
+            self._coils = with_measured_coils(self._coils, arrays[int(rng.integers(len(arrays)))], rng)
+        if self.n_coils > 1 and _happens(rng, ranges.noisy_coil):
+            self._coils.noise_mixing[rng.integers(self.n_coils)] *= _log_uniform(rng, 2, 12)
 
     @property
     def spacing_mm(self) -> Spacing | None:
