@@ -5,7 +5,6 @@ from functools import cache
 from pathlib import Path
 
 import h5py
-import ismrmrd
 import numpy as np
 from scipy import ndimage
 from skimage.data import shepp_logan_phantom
@@ -63,18 +62,22 @@ def make_kspace(shape=(3, 4, 64, 64), seed=0, noise=0.01, scale=1e-4, images=Non
     return (kspace * scale).astype(np.complex64)
 
 
-def header(encoded, recon, fov=(128.0, 96.0, 3.0), prefix="", extra=""):
-    def space(name, size):
+def header(encoded, recon, fov=(128.0, 96.0, 3.0), prefix="", extra="", encoded_fov=None, encoding=""):
+    """`fov` is the image's. Unless told otherwise, both spaces have the same pixels."""
+    encoded_fov = encoded_fov or (fov[0] * encoded[0] / recon[0], fov[1] * encoded[1] / recon[1], fov[2])
+
+    def space(name, size, fov):
         return (
-            f"<{name}><matrixSize><x>{size[0]}</x><y>{size[1]}</y><z>1</z></matrixSize>"
+            f"<{name}><matrixSize><x>{size[0]}</x><y>{size[1]}</y><z>{[*size, 1][2]}</z></matrixSize>"
             f"<fieldOfView_mm><x>{fov[0]}</x><y>{fov[1]}</y><z>{fov[2]}</z></fieldOfView_mm></{name}>"
         )
 
     xml = (
         f'<ismrmrdHeader xmlns{":" + prefix if prefix else ""}="http://www.ismrm.org/ISMRMRD">{extra}<encoding>'
-        f"{space('encodedSpace', encoded)}{space('reconSpace', recon)}<encodingLimits><kspace_encoding_step_1>"
+        f"{space('encodedSpace', encoded, encoded_fov)}{space('reconSpace', recon, fov)}"
+        "<encodingLimits><kspace_encoding_step_1>"
         f"<maximum>{encoded[1] - 1}</maximum><center>{encoded[1] // 2}</center></kspace_encoding_step_1>"
-        "</encodingLimits></encoding></ismrmrdHeader>"
+        f"</encodingLimits>{encoding}</encoding></ismrmrdHeader>"
     )
     return xml.replace("<", f"<{prefix}:").replace(f"<{prefix}:/", f"</{prefix}:") if prefix else xml
 
@@ -99,22 +102,6 @@ def write_scan(path, kspace=None, image_shape=None, fov=(128.0, 96.0, 3.0), **at
         ismrmrd_header=header(kspace.shape[2:], target.shape[1:], fov),
         **{"reconstruction_esc" if single else "reconstruction_rss": target},
     )
-
-
-def write_ismrmrd(path, lines, trajectory="cartesian"):
-    """Each line is its samples, a flag, a position along the slices, and its counters."""
-    with ismrmrd.Dataset(path) as dataset:
-        xml = header((48, 40), (48, 40), extra="<subjectInformation><patientID>secret</patientID></subjectInformation>")
-        dataset.write_xml_header(xml.replace("</encoding>", f"<trajectory>{trajectory}</trajectory></encoding>"))
-        for samples, flag, position, counters in lines:
-            line = ismrmrd.Acquisition.from_array(np.ascontiguousarray(samples), center_sample=24)
-            line.position[2], line.slice_dir[2] = position, 1
-            for name, value in counters.items():
-                setattr(line.idx, name, value)
-            if flag:
-                line.set_flag(flag)
-            dataset.append_acquisition(line)
-    return path
 
 
 def read_rows(folder):

@@ -6,6 +6,7 @@ import torch
 
 from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.mri.coils import draw_coil_array
+from napari_uqrecon.mri.compression import CoilLimits
 from napari_uqrecon.mri.encoding import Encoding
 from napari_uqrecon.mri.measurement import Measurement
 from napari_uqrecon.networks.evidence import half_images, thinly_sampled_content
@@ -16,9 +17,11 @@ def sampling_of(mask):
     return Sampling(mask, mask)
 
 
-def measured(kspace, mask, most_coils=8, most_row_coils=None):
+def measured(kspace, mask, most_coils=8, most_row_coils=None, whitens=False, least_wrapped=0):
     kspace = kspace.astype(np.complex64)
-    return Measurement.of([kspace], sampling_of(mask), kspace.shape[1:]).with_coil_maps(most_coils, most_row_coils)
+    return Measurement.of([kspace], sampling_of(mask), kspace.shape[1:]).with_coil_maps(
+        CoilLimits(most_coils, most_row_coils, least_wrapped), whitens
+    )
 
 
 @pytest.mark.parametrize("irregular", [False, True])
@@ -46,6 +49,18 @@ def test_the_second_set_of_maps_takes_wrapped_anatomy():
     maps = measured(fft2c(folded), column_mask(72, centre=20)).maps[0, 0].numpy()
     held = (np.abs((maps.conj() * folded).sum(axis=1)) ** 2).sum(axis=(1, 2)) / (np.abs(folded) ** 2).sum()
     assert held[0] < 0.99 < held.sum()
+    whole, mask = make_kspace((1, 8, 96, 72))[0], column_mask(72, centre=20)
+    assert [measured(one, mask, least_wrapped=0.004).maps.shape[2] for one in (fft2c(folded), whole)] == [2, 1]
+
+
+def test_whitening_quiets_a_noisy_coil_and_the_image_stays_the_real_coils():
+    kspace, mask = make_kspace((1, 6, 64, 64), scale=1)[0], column_mask(64)
+    kspace[2] += make_kspace((1, 1, 64, 64), 1, noise=0.2, scale=1, images=np.zeros((1, 64, 64)))[0, 0]
+    found = measured(kspace, mask, whitens=True)
+    weights = found.compression[0, 0, :, 0].abs().square().sum(dim=0)
+    assert (weights.argmin(), found.white_noise < found.noise / 3) == (2, True)
+    restored = torch.einsum("arb,brx->arx", found.restoring[0, 0], found.coil_images[0, 0]).abs().norm(dim=0)
+    np.testing.assert_allclose(restored * found.deviation.item(), rss(kspace * mask), atol=1e-4)
 
 
 def test_anatomy_that_runs_past_both_ends_of_the_readout_is_not_taken_for_wrapped():
@@ -91,13 +106,18 @@ def test_data_consistency_against_dense_algebra(mask_rows):
     maps, mask = coil_maps(3, (5, 9)), rng.random((mask_rows, 9)) < 0.5
     basis = np.eye(45).reshape(45, 1, 5, 9)
     normal = (maps.conj() * ifft2c(fft2c(maps * basis) * mask)).sum(axis=1).reshape(45, 45).T
-    right, weights = rng.normal(size=45) + 1j * rng.normal(size=45), rng.uniform(0.05, 0.5, 45)
+    right, weights = rng.normal(size=45) + 1j * rng.normal(size=45), rng.uniform(0.05, 0.5, (45, 2))
     encoding = Encoding(
         torch.tensor(maps)[None, None, None], torch.tensor(np.fft.ifftshift(mask) * 1.0)[None, None, None]
     )
-    right_image, weight_image = (torch.tensor(values).reshape(1, 1, 1, 5, 9) for values in (right, weights))
+    right_image, weight_image = (
+        torch.tensor(right).reshape(1, 1, 1, 5, 9),
+        torch.tensor(weights).reshape(1, 1, 1, 5, 9, 2),
+    )
     found, gradient = encoding.solve(torch.zeros_like(right_image), right_image, weight_image, 40)
-    np.testing.assert_allclose(found.ravel(), np.linalg.solve(normal + np.diag(weights), right), atol=1e-3)
+    as_real = np.block([[normal.real, -normal.imag], [normal.imag, normal.real]]) + np.diag(weights.T.ravel())
+    expected = [1, 1j] @ np.linalg.solve(as_real, np.concatenate([right.real, right.imag])).reshape(2, 45)
+    np.testing.assert_allclose(found.ravel(), expected, atol=1e-3)
     np.testing.assert_allclose(gradient.ravel(), right - normal @ found.ravel().numpy(), atol=1e-9)
     assert torch.autograd.gradcheck(encoding.normal, right_image.requires_grad_())
 
@@ -105,10 +125,10 @@ def test_data_consistency_against_dense_algebra(mask_rows):
 def test_an_image_is_solved_as_each_of_its_rows_would_be():
     torch.manual_seed(0)
     maps, mask = torch.randn(1, 1, 2, 3, 101, 12, dtype=torch.cfloat), (torch.rand(1, 1, 1, 1, 12) < 0.5).float()
-    parts = (*torch.randn(2, 1, 1, 2, 101, 12, dtype=torch.cfloat), torch.rand(1, 1, 2, 101, 12) + 0.1)
+    parts = (*torch.randn(2, 1, 1, 2, 101, 12, dtype=torch.cfloat), torch.rand(1, 1, 2, 101, 12, 2) + 0.1)
     whole = Encoding(maps, mask).solve(*parts, 3)
     for row in (0, 33, 34, 100):
-        alone = Encoding(maps[..., [row], :], mask).solve(*(part[..., [row], :] for part in parts), 3)
+        alone = Encoding(maps[..., [row], :], mask).solve(*(part[:, :, :, [row]] for part in parts), 3)
         torch.testing.assert_close([part[..., [row], :] for part in whole], list(alone), atol=1e-4, rtol=1e-4)
 
 

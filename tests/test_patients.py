@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import napari_uqrecon as uq
-from scans import STORED, make_kspace, read_rows, write_ismrmrd, write_raw, write_scan
+from raw_files import lines_of, write_ismrmrd
+from scans import STORED, make_kspace, read_rows, write_raw, write_scan
 
 UNET = ("--model", "unet", "--method", "distilled")
 TWO = (*UNET, "--method", "quantile")
@@ -28,7 +29,7 @@ def group_of(uqrecon, scans, folder):
 
 def test_one_scan_under_ten_names_is_one_patient(uqrecon, train, tmp_path):
     scans = [write_scan(tmp_path / "s" / f"{n}.h5", small(0) * np.float32(1 + n % 2)) for n in range(10)]
-    assert "With 1 patient(s)" in uqrecon("calibrate", *scans, "-o", tmp_path / "m", *UNET).stdout
+    assert "With 1 patient," in uqrecon("calibrate", *scans, "-o", tmp_path / "m", *UNET).stdout
     assert group_of(uqrecon, scans, tmp_path / "e") == (1, 10, {"too few patients"})
     refusal = train("fit", "smoke", "--data", tmp_path / "s", "-o", tmp_path / "t", "--dry-run", status=1)
     assert "holds 1 patient(s)" in refusal.stderr
@@ -95,11 +96,7 @@ def test_nothing_that_is_shared_depends_on_an_id_alone_or_holds_a_folder(uqrecon
     """What two users with different keys both write could be found by guessing."""
     data = tmp_path / "secret_folder"
     scan, written = write_scan(data / "a.h5", small(0), patient_id="MRN1234567"), []
-    lines = [
-        (samples, 0, 0, {"kspace_encode_step_1": n})
-        for n, samples in enumerate(make_kspace((1, 2, 48, 40))[0].T.swapaxes(1, 2))
-    ]
-    raw = write_ismrmrd(tmp_path / "raw.h5", lines)
+    raw = write_ismrmrd(tmp_path / "raw.h5", lines_of(make_kspace((1, 2, 48, 40))[0]))
     (data / "broken.h5").write_text("junk")
     write_raw(data / "tiny.h5", kspace=small(1) * np.float32(1e-20))
     for user in (tmp_path / "first", tmp_path / "second"):

@@ -104,10 +104,10 @@ def test_attribute_forms(tmp_path, value):
     assert uq.open_volume(write_raw(tmp_path / "a.h5", {"acquisition": value}, kspace=KSPACE)).acquisition == "AXT2"
 
 
-def test_flair_203_crop(tmp_path):
-    kspace = make_kspace((1, 2, 80, 33))
-    volume = uq.open_volume(write_raw(tmp_path / "a.h5", kspace=kspace, ismrmrd_header=header((80, 33), (40, 40))))
-    np.testing.assert_allclose(uq.read_reference(volume), rss(kspace)[:, 23:56], atol=1e-10)
+def test_flair_203_has_its_targets_crop_and_the_encoded_pixel(tmp_path):
+    kspace, xml = make_kspace((1, 2, 80, 33)), header((80, 33), (80, 66), (40, 33, 5), encoded_fov=(80, 33, 7.5))
+    path = write_raw(tmp_path / "a.h5", kspace=kspace, ismrmrd_header=xml, reconstruction_rss=rss(kspace, (33, 33)))
+    assert (uq.open_volume(path).image_shape, uq.open_volume(path).spacing_mm) == ((33, 33), (5, 1, 1))
 
 
 @pytest.mark.parametrize(
@@ -162,6 +162,7 @@ def with_value(value, where):
         ({"dataset/xml": "<a/>"}, "ISMRMRD"),
         ({"kspace_full": np.ones(3)}, "CMRxRecon"),
         ({"kspace": np.ones((3, 2, 2, 16, 16), np.complex64)}, "prostate"),
+        ({"kspace": np.ones((2, 32, 32, 2, 8), np.complex64)}, "SKM-TEA"),
         ({"kspace": np.ones((2, 4, 16, 3, 5), np.float32)}, "breast"),
         ({"kspace": np.ones((4, 16, 16, 24), np.float32)}, "Calgary"),
         ({"kspace": with_value(np.nan, (1, 0, 3, 3))}, "non-finite"),

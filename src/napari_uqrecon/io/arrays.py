@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_uqrecon.io.errors import UqreconError
+
 Floats = NDArray[np.floating]
 Complexes = NDArray[np.complexfloating]
 Flags = NDArray[np.bool_]
@@ -14,10 +16,28 @@ Array = TypeVar("Array", bound=Any)  # numpy's or torch's
 BRIGHT_PERCENTILE = 99.5
 
 
+def as_array(values: Any, name: str) -> np.ndarray:
+    """Numbers from NumPy, from torch on any device, or from nested lists."""
+    try:
+        if hasattr(values, "detach"):
+            values = (values.float() if str(values.dtype) == "torch.bfloat16" else values).numpy(force=True)
+        array = np.asarray(values)
+    except (ValueError, TypeError):
+        array = np.array(None)
+    if array.dtype.kind not in "biufc" or not array.ndim:
+        raise UqreconError(f"{name} must be an array of numbers, not {type(values).__name__}")
+    return array
+
+
 def centre_crop(array: Array, shape: Sequence[int]) -> Array:
     """fastMRI's crop of the last two axes."""
     top, left = (array.shape[-2] - shape[0]) // 2, (array.shape[-1] - shape[1]) // 2
     return array[..., top : top + shape[0], left : left + shape[1]]
+
+
+def centred_inverse(kspace: Complexes, axis: int) -> Complexes:
+    """The orthonormal inverse Fourier transform along one axis, with the origin in the middle of both sides."""
+    return np.fft.fftshift(np.fft.ifft(np.fft.ifftshift(kspace, axis), axis=axis, norm="ortho"), axis)
 
 
 def bright_level(image: Floats) -> float:

@@ -41,11 +41,12 @@ def finding_in(maps: Mapping[str, Floats], row: float, column: float, diameter: 
     if not ring.any():
         raise UqreconError(f"a spot of {diameter:g} pixels leaves no surround in this image")
     patch = image[np.ix_(rows, columns)].astype(np.float64)
-    contrast = float(patch[disc].mean() - patch[ring].mean())
+    own = maps.get("own_image", image)[np.ix_(rows, columns)].astype(np.float64)
+    contrast, likeliest = (float(one[disc].mean() - one[ring].mean()) for one in (patch, own))
     # Between the stored diameters, the reach follows the number of pixels that are averaged.
     stored = [maps[name][round(row), round(column)] for name in REACHES.values()]
     reach = float(np.interp(-math.log(noise_gain(diameter)), [-math.log(noise_gain(d)) for d in DIAMETERS], stored))
-    return Finding(contrast, contrast - reach, contrast + reach)
+    return Finding(contrast, likeliest - reach, likeliest + reach)
 
 
 def contrast_map(image: Floats, diameter: float) -> Floats:

@@ -6,9 +6,10 @@ from pathlib import Path
 from napari_uqrecon.io.errors import UqreconError
 
 HDF5_SUFFIXES = (".h5", ".hdf5")
+SCAN_SUFFIXES = (*HDF5_SUFFIXES, ".mrd", ".dat", ".cfl", ".npy", ".mat")
 
 
-def find_files(paths: Iterable[Path], suffixes: tuple[str, ...] = HDF5_SUFFIXES, recursive: bool = False) -> list[Path]:
+def find_files(paths: Iterable[Path], suffixes: tuple[str, ...] = SCAN_SUFFIXES, recursive: bool = False) -> list[Path]:
     """Named files as they are, and the visible files with these suffixes in named folders, each once."""
     found: dict[Path, Path] = {}
     for path in map(Path.expanduser, paths):
@@ -18,6 +19,12 @@ def find_files(paths: Iterable[Path], suffixes: tuple[str, ...] = HDF5_SUFFIXES,
         for file in files:
             found.setdefault(file.resolve(), file)
     return list(found.values())
+
+
+def result_name(scan: Path) -> str:
+    """A fastMRI submission has its scan's name."""
+    is_known = scan.suffix.lower() in (*SCAN_SUFFIXES, ".hdr")
+    return scan.name if scan.suffix.lower() in HDF5_SUFFIXES else f"{scan.stem if is_known else scan.name}.h5"
 
 
 def _listed(folder: Path, suffixes: tuple[str, ...], recursive: bool) -> list[Path]:

@@ -1,40 +1,45 @@
 """Careful access to HDF5 files that anyone may have written."""
 
 import io
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import h5py
 import numpy as np
 
 from napari_uqrecon.io.atomic import replacing
-from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.errors import UqreconError, naming
 
 MOST_SMALL_BYTES = 2**28
-# h5py reports damage as any of these, depending on where in the file it lies.
-DAMAGE = (OSError, KeyError, RuntimeError, ValueError, TypeError, OverflowError)
+HEAP_ENTRY = struct.Struct("<H6xQ")  # its number and its size
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[h5py.File]:
     """Opens `path`. Every refusal raised inside the block comes out with the file's name."""
-    if not path.is_file():
-        raise UqreconError(f"{path}: {'not a file' if path.exists() else 'no such file'}")
-    try:
-        # Through a Python file, HDF5 takes no lock, which cluster and read-only storage may refuse.
-        with path.open("rb") as stream, h5py.File(stream, "r") as file:
-            yield file
-    except UqreconError as error:
-        raise UqreconError(f"{path}: {error}") from error
-    except PermissionError as error:
-        raise UqreconError(f"{path}: no permission to read it") from error
-    except MemoryError as error:
-        raise UqreconError(f"{path}: is damaged, or does not fit in memory") from error
-    except DAMAGE as error:
-        cause = str(error).partition("\n")[0]
-        raise UqreconError(f"{path}: damaged, cut short or not an HDF5 file ({cause})") from error
+    # Through a Python file, HDF5 takes no lock, which cluster and read-only storage may refuse.
+    with naming(path, "an HDF5 file"), _CheckingFile(io.FileIO(path)) as stream, h5py.File(stream, "r") as file:
+        yield file
+
+
+class _CheckingFile(io.BufferedReader):
+    """HDF5 never returns from a heap of variable-length values in which an entry has no size."""
+
+    def readinto(self, buffer: Any) -> int:
+        start, n_read = self.tell(), super().readinto(buffer)
+        if n_read >= HEAP_ENTRY.size and memoryview(buffer)[:5].tobytes() == b"GCOL\x01":
+            place, end = start + HEAP_ENTRY.size, start + HEAP_ENTRY.unpack_from(buffer)[1]
+            while place + HEAP_ENTRY.size <= end:
+                self.seek(place)
+                number, size = HEAP_ENTRY.unpack(self.read(HEAP_ENTRY.size))
+                if not (number or size) or size > end - place:
+                    raise OSError("a heap is damaged")
+                place += HEAP_ENTRY.size + -(-size // 8) * 8 if number else size
+            self.seek(start + n_read)
+        return n_read
 
 
 class _DeferringFile(io.FileIO):
@@ -106,11 +111,3 @@ def as_text(value: object) -> str:
     else:
         item = array.item() if array.size == 1 else array.tobytes()
     return (item.decode("utf-8", "replace") if isinstance(item, bytes) else str(item)).strip("\0\ufeff \r\n")
-
-
-def kind_of(path: Path) -> Literal["scan", "result", "other"]:
-    """A quick look at what an HDF5 file holds. Unsupported MRI layouts count as scans."""
-    with reading(path) as file:
-        if any(name.startswith("kspace") for name in file) or file.get("dataset/xml", getlink=True):
-            return "scan"
-        return "result" if "uncertainty" in file and "format_version" in file.attrs else "other"

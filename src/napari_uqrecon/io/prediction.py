@@ -6,28 +6,35 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import groupby
+from numbers import Integral, Real
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import h5py
 import numpy as np
 from pydantic import PositiveFloat
 
+import napari_uqrecon
 from napari_uqrecon.io import hdf5
 from napari_uqrecon.io.arrays import Flags, Floats
 from napari_uqrecon.io.contrast import REACHES, Finding, finding_in
-from napari_uqrecon.io.errors import UqreconError
-from napari_uqrecon.io.kspace_layout import MOST_VOXELS
+from napari_uqrecon.io.errors import UqreconError, check_type
+from napari_uqrecon.io.formats.opening import kind_of
+from napari_uqrecon.io.limits import MOST_VOXELS
 from napari_uqrecon.io.map_kinds import KINDS, datasets
+from napari_uqrecon.io.orientation import Affine
 from napari_uqrecon.io.output import Output, refuse_foreign
 from napari_uqrecon.io.quality import Quality
 from napari_uqrecon.io.review import tie_marks
 from napari_uqrecon.io.sampling import AS_ACQUIRED
 from napari_uqrecon.io.schema import Schema, check_format_version
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 FORMAT_VERSION = 1
-JSON_ATTRIBUTES = {"warnings", "quality"}
-_RESULT = ("a readable result", lambda path: hdf5.kind_of(path) == "result")
+JSON_ATTRIBUTES = {"warnings", "quality", "notes"}
+_RESULT = ("a readable result", lambda path: kind_of(path) == "result")
 
 SliceMaps = Mapping[str, Floats]  # (row, column) arrays, by their names in the table of kinds
 
@@ -56,16 +63,20 @@ class Provenance(Schema):
     source_id: str = ""  # the scan's content id
     quality: Quality | None = None  # once every slice is done, if the model predicts it
     widened_slices: tuple[int, ...] | None = None  # whose maps the fit check widened
+    affine: Affine | None = None
+    image: str = ""  # the name of an image that was made elsewhere, and is checked here
+    image_id: str = ""  # of its values
+    notes: tuple[str, ...] = ()  # what was guessed or chosen when the scan was read
 
     @property
     def widened_text(self) -> str:
-        """Empty if none is. Runs of slices are given by their ends."""
+        """Empty if none is. Runs of slices are given by their ends, counting from 1."""
         runs = [
-            [index for _, index in run]
+            [index + 1 for _, index in run]
             for _, run in groupby(enumerate(self.widened_slices or ()), lambda p: p[1] - p[0])
         ]
         listed = ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
-        return listed and f"The fit check widened the maps of slice{'s' * (not listed.isdecimal())} {listed}."
+        return listed and f"The maps were widened on slice{'s' * (not listed.isdecimal())} {listed}."
 
     @property
     def sampling_label(self) -> str:
@@ -74,9 +85,15 @@ class Provenance(Schema):
         return f"{self.nominal_acceleration:g}x {self.mask_kind} mask, truly {self.true_acceleration:.1f}x"
 
     @property
+    def acceleration_text(self) -> str:
+        """The nominal one only where it is close to the truth."""
+        is_close = self.mask_kind != AS_ACQUIRED and abs(self.true_acceleration / self.nominal_acceleration - 1) < 0.05
+        return f"{self.nominal_acceleration:.2g}x" if is_close else f"{self.true_acceleration:.1f}x"
+
+    @property
     def method_label(self) -> str:
         backbone = "" if self.backbone == self.model else f" ({self.backbone})"
-        return f"{self.method} on {self.model}{backbone}"
+        return f"{self.image}, checked by " * bool(self.image) + f"{self.method} on {self.model}{backbone}"
 
     @property
     def label(self) -> str:
@@ -116,10 +133,21 @@ class Prediction:
 
     def finding(self, index: int, row: float, column: float, diameter: float) -> Finding | None:
         """A spot's contrast with its interval, from pixels in the stored orientation. None if the model gives none."""
-        if not (0 <= index < len(self.done) and self.done[index]):
-            raise UqreconError(f"slice {index} is not among the {self.done.sum()} that are computed")
+        for name, value in {"row": row, "column": column, "diameter": diameter}.items():
+            check_type(value, name, Real, "a number of pixels")
+        index = self.checked_index(index)
         has_reaches = all(name in self.arrays for name in REACHES.values())
         return finding_in(self.at(index), row, column, diameter) if has_reaches else None
+
+    def plot(self, index: int | None = None) -> "Figure":
+        """One slice, by default the middle one, as a matplotlib figure."""
+        return napari_uqrecon.plot(self, index)
+
+    def checked_index(self, index: int) -> int:
+        check_type(index, "the slice", Integral, "a whole number")
+        if not (0 <= index < len(self.done) and self.done[index]):
+            raise UqreconError(f"slice {index} is not among the {self.done.sum()} that are computed")
+        return int(index)
 
     def at(self, index: int) -> SliceMaps:
         return {name: array[index] for name, array in self.arrays.items()}
@@ -135,6 +163,7 @@ class Prediction:
         """Write a result file. It may replace an earlier result, and never any other file."""
         if not self.done.all():
             raise UqreconError(f"{self.provenance.source}: some slices are not computed; run it to the end first")
+        check_type(path, "path", str | os.PathLike, "a file's path")
         target = Path(path).expanduser()
         output = result_output(target)
         with output.writing(last_wins=True) as draft, writing_result(draft / target.name, self) as stored:
@@ -175,6 +204,7 @@ def read_provenance(path: Path) -> Provenance:
 
 
 def load_prediction(path: str | os.PathLike[str]) -> Prediction:
+    check_type(path, "path", str | os.PathLike, "a result's path")
     with hdf5.reading(Path(path).expanduser()) as file:
         provenance = _provenance_in(file)
         stored = {name: hdf5.own_dataset(file, place) for name, place in (datasets() | {"mask": "mask"}).items()}

@@ -10,6 +10,7 @@ from napari_uqrecon.io.arrays import Complexes, Flags
 AS_ACQUIRED = "acquired"
 # Integer-valued data holds stray zeros; more holes than this are a 2-D sampling pattern.
 MOST_STRAY_ZEROS = 0.15
+LEAST_WHOLE_LINE = 0.85
 LEAST_PARTIAL_SHARE = 0.04  # of the width; 7/8 partial Fourier lacks 0.125
 
 
@@ -24,6 +25,7 @@ class Sampling:
     reference_columns: Flags | None = None  # that the full scan holds, if the mask was drawn on one
     readout: Flags | None = None  # (row,) that a column mask's lines hold, if the echo is asymmetric
     wanted: Flags | None = None  # what `completed` adds: the points that the image should be made of
+    is_transposed: bool = False  # its rows are the stored k-space's columns
 
     @property
     def is_2d(self) -> bool:
@@ -44,6 +46,21 @@ class Sampling:
         return self.measured | ~(_span(columns_of(self.measured)) if self.wanted is None else self.wanted)
 
     @cached_property
+    def by_columns(self) -> "Sampling":
+        """A mask over whole rows, as one over the columns of the transposed k-space. Any other stays as it is."""
+        if not self.is_2d or self.wanted is not None:
+            return self
+        rows, columns = columns_of(self.measured.T), columns_of(self.measured)
+        if (
+            not has_gaps(rows)
+            or has_gaps(columns)
+            or self.measured[np.ix_(rows, columns)].mean() < 1 - MOST_STRAY_ZEROS / 3
+        ):
+            return self
+        readout = columns if partial_share_of(columns) else None
+        return Sampling(rows, rows, self.kind, self.nominal_acceleration, readout=readout, is_transposed=True)
+
+    @cached_property
     def completed(self) -> "Sampling":
         """With the side that partial Fourier left out wanted too. Only what both sides lack is padding.
 
@@ -62,8 +79,13 @@ class Sampling:
     @cached_property
     def partial_share(self) -> float:
         """How much partial Fourier left out, in the direction that lacks more."""
-        if self.reference_columns is not None and np.array_equal(self.measured, self.mask & self.reference_columns):
-            return 0.0
+        whole = self.reference_columns
+        if (
+            whole is not None
+            and np.array_equal(self.measured, self.mask & whole)
+            and (self.nominal_acceleration or partial_share_of(whole))
+        ):
+            return 0.0  # what is lopsided is a drawn mask, by chance, or the reference itself
         rows = columns_of(self.measured.T) if self.is_2d else self.readout
         return max(partial_share_of(columns_of(self.measured)), 0.0 if rows is None else partial_share_of(rows))
 
@@ -91,6 +113,12 @@ class Sampling:
             return 0
         gaps = np.concatenate([[-1], np.flatnonzero(~line), [len(line)]])
         return int(gaps[gaps > middle].min() - gaps[gaps < middle].max() - 1)
+
+    @property
+    def centre_blur(self) -> tuple[float, float]:
+        """A Gaussian's deviations along the stored rows and columns, in pixels, that leave what the centre measured."""
+        sigma = self.mask.shape[-1] / (2 * max(self.centre_lines, 2))
+        return (sigma, sigma) if self.mask.ndim == 2 else (sigma, 0) if self.is_transposed else (0, sigma)
 
 
 def columns_of(pattern: Flags) -> Flags:
@@ -120,8 +148,12 @@ def pattern_of(nonzero: Flags) -> Flags:
     box = _trimmed(nonzero[:, columns])
     # Scanners may leave out the corners of k-space, so only the inscribed ellipse counts.
     y, x = (np.linspace(-1, 1, n + 2)[1:-1] for n in box.shape)
-    holes = 1 - box[y[:, None] ** 2 + x**2 <= 1].mean()
-    return nonzero if holes > MOST_STRAY_ZEROS else columns
+    inside = y[:, None] ** 2 + x**2 <= 1
+    reached = np.logical_or.accumulate(box) & np.logical_or.accumulate(box[::-1])[::-1]
+    # Reference lines with a short readout, or a box of them, lie among whole lines.
+    has_short = ((reached & inside).sum(axis=0) < LEAST_WHOLE_LINE * inside.sum(axis=0))[abs(x) < 0.7].any()
+    has_skipped_rows = np.count_nonzero(~box.any(axis=1)) > 1
+    return nonzero if 1 - box[inside].mean() > MOST_STRAY_ZEROS or has_short or has_skipped_rows else columns
 
 
 def has_gaps(pattern: Flags) -> bool:

@@ -1,54 +1,90 @@
-"""A scan in fastMRI's layout, read one slice at a time."""
+"""A scan in any format, read one slice at a time."""
 
 import os
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from xml.etree.ElementTree import ParseError
 
-import h5py
 import numpy as np
 import xxhash
 
-from napari_uqrecon.io import hdf5
+from napari_uqrecon.io import diagnosis, hdf5
 from napari_uqrecon.io.arrays import Complexes, Flags, Floats, centre_crop
-from napari_uqrecon.io.errors import UqreconError
-from napari_uqrecon.io.header import Header, Spacing, parse_header
-from napari_uqrecon.io.identity import real_id
-from napari_uqrecon.io.kspace_layout import LEAST_SIDE, KspaceLayout, find_kspace
-from napari_uqrecon.io.sampling import Sampling
-from napari_uqrecon.io.stored_sampling import check_slice, find_sampling, read_mask
+from napari_uqrecon.io.errors import UqreconError, check_type, naming
+from napari_uqrecon.io.formats.array_files import bart_pair
+from napari_uqrecon.io.formats.opening import kind_of, open_scan
+from napari_uqrecon.io.formats.scan import Choices, StoredScan
+from napari_uqrecon.io.header import Spacing
+from napari_uqrecon.io.identity import content_id, keyed, plain_hash, real_id
+from napari_uqrecon.io.limits import COILS_LAST, LEAST_SIDE, Shape, may_have_coils_last
+from napari_uqrecon.io.orientation import Affine
+from napari_uqrecon.io.sampling import Sampling, columns_of
+from napari_uqrecon.io.stored_sampling import (
+    LEAST_CENTRE_LINES,
+    Acquisition,
+    centre_on_echo,
+    check_slice,
+    find_acquisition,
+    non_finite,
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Volume:
-    """Holds no open file, so it can cross threads and processes."""
+    """Holds no open file, so it can cross threads and processes. Its k-space is centred on the echo."""
 
     path: Path
-    layout: KspaceLayout
+    stored: StoredScan = field(repr=False)
     image_shape: tuple[int, int]  # rows, columns of the crop
-    spacing_mm: Spacing | None
     acquired: Flags = field(repr=False)  # (column,), false where no data is held
     sampling: Sampling | None = field(repr=False)  # None if fully sampled
     target_name: str | None
-    acquisition: str
     patient_id: str = field(repr=False)  # empty if it has none
-    is_simulated: bool
+    notes: tuple[str, ...]  # what was guessed or chosen
     warnings: tuple[str, ...]
+    is_in_doubt: bool  # a warning says that it may not be what it seems
     content_id: str  # the same for every copy of this scan
     stamp: str  # the file's size and time
+    _found: Acquisition = field(repr=False)
     _slice_digests: dict[int, int] = field(default_factory=dict, repr=False)
 
     @property
+    def shape(self) -> Shape:
+        return self.stored.shape
+
+    @property
     def n_slices(self) -> int:
-        return self.layout.shape[0]
+        return self.shape[0]
 
     @property
     def n_coils(self) -> int:
-        return self.layout.shape[1]
+        return self.shape[1]
 
     @property
     def grid_shape(self) -> tuple[int, int]:
-        return self.layout.shape[2:]
+        return self.shape[2:]
+
+    @property
+    def spacing_mm(self) -> Spacing | None:
+        return self.stored.spacing_mm
+
+    @property
+    def affine(self) -> Affine | None:
+        """Of the cropped image. None unless the file gives position and direction."""
+        if (whole := self.stored.affine) is None:
+            return None
+        top, left = ((n - kept) // 2 for n, kept in zip(self.grid_shape, self.image_shape, strict=True))
+        first, second, third = map(tuple, np.column_stack([whole[:, :3], whole @ [0, top, left, 1]]).tolist())
+        return first, second, third
+
+    @property
+    def acquisition(self) -> str:
+        return self.stored.acquisition
+
+    @property
+    def is_simulated(self) -> bool:
+        return self.stored.is_simulated
 
     @property
     def has_reference(self) -> bool:
@@ -70,7 +106,7 @@ class Volume:
         for index in set(range(self.n_slices)) - set(self._slice_digests):
             self.read_kspace(index)
         mask = self.sampling and self.sampling.mask.tobytes()
-        parts = (self.layout.shape, self.image_shape, mask, sorted(self._slice_digests.items()))
+        parts = (self.shape, self.image_shape, mask, sorted(self._slice_digests.items()))
         return xxhash.xxh3_128_hexdigest(repr(parts).encode())
 
     def is_same_file(self, other: "Volume") -> bool:
@@ -78,101 +114,125 @@ class Volume:
 
     def read_kspace(self, index: int) -> Complexes:
         """(coil, row, column) complex64."""
-        with hdf5.reading(self.path) as file:
-            if _stamp(self.path) != self.stamp:
-                raise UqreconError("has changed since it was opened")
-            kspace = self.layout.read(file["kspace"], index)
-            check_slice(kspace, index, self.sampling.measured if self.sampling else self.acquired)
+        if not -self.n_slices <= index < self.n_slices:
+            raise UqreconError(f"{self.path}: has no slice {index}, only {self.n_slices}")
+        if self.stamp and _stamp(self.path) != self.stamp:
+            raise UqreconError(f"{self.path}: has changed since it was opened")
+        with _named(self.path, self.stamp):
+            kspace, found = self.stored.read_kspace(index), self._found
+            check_slice(kspace, index, found.held if self.sampling else columns_of(found.held))
         self._slice_digests[int(index) % self.n_slices] = xxhash.xxh3_64_intdigest(kspace.data)
-        return kspace
+        return np.roll(kspace, found.shift, (1, 2)) if any(found.shift) else kspace
 
     def read_target(self, index: int) -> Floats:
         """(row, column) float32 of the stored target."""
-        with hdf5.reading(self.path) as file:
-            target = file[self.target_name]
-            where = np.unravel_index(index, target.shape[:-2]) if target.ndim > 2 else ()
-            with np.errstate(over="ignore", invalid="ignore"):
-                image = centre_crop(np.abs(target[where]).astype(np.float32), self.image_shape)
-            if not np.isfinite(image).all():
-                raise UqreconError(f"slice {index} of {self.target_name!r} holds non-finite values")
+        assert self.stored.read_target is not None
+        image = centre_crop(self.stored.read_target(index), self.image_shape)
+        if not np.isfinite(image).all():
+            raise UqreconError(f"{self.path}: slice {index} of {self.target_name!r} holds non-finite values")
         return image
 
 
-def open_volume(path: str | os.PathLike[str]) -> Volume:
-    """Open a fastMRI file. Raises UqreconError with the cause if it cannot be used."""
+def open_volume(
+    path: str | os.PathLike[str],
+    key: str | None = None,
+    axes: str | Sequence[str] | None = None,
+    select: Mapping[str, int] | None = None,
+) -> Volume:
+    """Open a scan in any format. Raises UqreconError with the cause if it cannot be used.
+
+    `key` names the array in a file that holds several, and `axes` its axes, as in "row,column,coil".
+    `select` picks one of raw data's images, as in {"contrast": 1}.
+    """
+    check_type(path, "a scan", str | os.PathLike, "a path or a volume (from_array makes one of an array)")
+    check_type(key, "key", str | None, "an array's name")
+    check_type(axes, "axes", str | Sequence | None, "names, such as 'row,column,coil'")
+    check_type(select, "select", Mapping | None, "a mapping, such as {'contrast': 1}")
     path = Path(path).expanduser().absolute()
-    with hdf5.reading(path) as file:
-        dataset, layout = find_kspace(file)
-        n_slices, n_coils, *_ = layout.shape
-        header, warnings = _read_header(file, layout.shape[2:])
-        target_name, target_shape = _find_target(file, n_slices, n_coils)
-        stored_acceleration = _number(file.attrs.get("acceleration"))
-        acquired, sampling, content = find_sampling(dataset, layout, read_mask(file, layout), stored_acceleration)
-        image_shape = _crop_shape(target_shape or header.image_shape, layout.shape[2:])
-        if target_shape and image_shape[0] > target_shape[0]:
-            target_name = None
+    path = (bart_pair(path) or [path])[0]
+    names = axes.split(",") if isinstance(axes, str) else axes
+    choices = Choices(key, tuple(str(name).strip().lower() for name in names) if names else None, dict(select or {}))
+    stamp = _stamp(path)
+    return volume_of(open_scan(path, choices), path, stamp)
+
+
+def volume_of(scan: StoredScan, path: Path, stamp: str = "") -> Volume:
+    """Make sense of what a reader found. With no `stamp`, it is in no file."""
+    with _named(path, stamp):
+        if scan.mask is not None and not scan.mask.any():
+            raise UqreconError("the mask is empty")
+        kspace, magnitude = _first_signal(scan)
+        found = find_acquisition(magnitude, scan.mask)
+        unit = np.where(found.held, kspace, 0)
+        unit /= np.where(found.held, magnitude, 0).max()
+        if may_have_coils_last(scan.shape) and diagnosis.peakedness(unit, 2) < diagnosis.MOST_FLAT:
+            raise UqreconError(f"k-space as (slice, coil, row, column) is {scan.shape}, with no echo. {COILS_LAST}")
+        if axes := diagnosis.axes_without_echo(unit):
+            doubts = [diagnosis.not_kspace(axes)]
+        else:
+            centre_on_echo(found, magnitude)
+        sampling = found.sampling(scan.nominal_acceleration)
+        if sampling.by_columns.centre_lines < LEAST_CENTRE_LINES:
+            raise UqreconError("the centre of k-space is not sampled, and a reconstruction needs it")
+        if not axes:
+
+            def centred(index: int) -> Complexes:
+                return np.roll(np.nan_to_num(scan.read_kspace(index), posinf=0, neginf=0), found.shift, (1, 2))
+
+            doubts = diagnosis.doubts_about(
+                np.roll(unit, found.shift, (1, 2)), sampling.measured, scan.shape[0], centred
+            )
+        image_shape = _crop_shape(scan.image_shape, scan.shape[2:])
+        is_whole = not scan.image_shape or image_shape[0] <= scan.image_shape[0]
         return Volume(
             path=path,
-            layout=layout,
+            stored=scan,
             image_shape=image_shape,
-            spacing_mm=header.spacing_mm,
-            acquired=acquired,
-            sampling=sampling,
-            target_name=target_name,
-            acquisition=hdf5.as_text(file.attrs.get("acquisition")),
-            patient_id=hdf5.as_text(file.attrs.get("patient_id")),
-            is_simulated="simulated" in file.attrs,
-            warnings=warnings,
-            content_id=content,
-            stamp=_stamp(path),
+            acquired=columns_of(sampling.measured),
+            sampling=sampling if found.is_undersampled else None,
+            target_name=scan.target_name if is_whole else None,
+            patient_id=keyed(plain_hash(scan.patient_id))
+            if scan.is_raw and real_id(scan.patient_id)
+            else scan.patient_id,
+            notes=(*scan.notes, *found.notes),
+            warnings=tuple(dict.fromkeys((*scan.warnings, *found.warnings, *doubts))),
+            is_in_doubt=bool(doubts or found.warnings),
+            content_id=content_id(kspace),
+            stamp=stamp,
+            _found=found,
         )
 
 
 def content_id_of(path: Path) -> str:
     """Of a scan, or of the scan that a result was made from."""
-    if hdf5.kind_of(path) != "result":
+    if kind_of(path) != "result":
         return open_volume(path).content_id
     with hdf5.reading(path) as file:
         return hdf5.as_text(file.attrs.get("source_id") or file.attrs["source_fingerprint"])
 
 
+def _named(path: Path, stamp: str) -> AbstractContextManager[None]:
+    return naming(path, "k-space") if stamp else nullcontext()
+
+
 def _stamp(path: Path) -> str:
-    status = path.stat()
+    with naming(path, "a file"):
+        status = path.stat()
     return f"{status.st_size}-{status.st_mtime_ns}"
 
 
-def _number(value: object) -> float | None:
-    try:
-        number = float(hdf5.as_text(value))
-    except ValueError:
-        return None
-    return number if 1 <= number < np.inf else None
-
-
-def _read_header(file: h5py.File, grid_shape: tuple[int, int]) -> tuple[Header, tuple[str, ...]]:
-    dataset = hdf5.own_dataset(file, "ismrmrd_header")
-    xml = hdf5.as_text(file.attrs.get("ismrmrd_header") if dataset is None else hdf5.read_small(dataset))
-    try:
-        header = parse_header(xml) if xml else Header()
-    except ParseError as error:
-        return Header(), (f"The header is not valid XML ({error}), so its crop and voxel size are not used.",)
-    if header.encoded_shape == grid_shape[::-1] != grid_shape:
-        return Header(), ("Rows and columns are swapped against the header, so the header is not used.",)
-    return header, ()
-
-
-def _find_target(file: h5py.File, n_slices: int, n_coils: int) -> tuple[str | None, tuple[int, int] | None]:
-    """The target's name and (row, column) shape. A single coil's `rss` comes from another scan."""
-    own = "reconstruction_esc" if n_coils == 1 else "reconstruction_rss"
-    for name in (own, "reconstruction_rss"):
-        if (target := hdf5.own_dataset(file, name)) is not None:
-            if target.ndim < 2 or np.prod(target.shape[:-2]) != n_slices or target.dtype.kind not in "fciu":
-                raise UqreconError(
-                    f"{name!r} is {target.dtype} with shape {target.shape}, "
-                    f"which does not fit k-space of {n_slices} slices and {n_coils} coils"
-                )
-            return (name if name == own else None), target.shape[-2:]
-    return None, None
+def _first_signal(scan: StoredScan) -> tuple[Complexes, Floats]:
+    """The non-empty slice nearest the middle, and its (row, column) peak magnitude."""
+    n_slices = scan.shape[0]
+    for index in sorted(range(n_slices), key=lambda index: abs(index - n_slices // 2)):
+        with np.errstate(over="ignore", invalid="ignore"):
+            magnitude = np.abs(kspace := scan.read_kspace(index)).max(axis=0)
+        inside = magnitude if scan.mask is None else np.where(scan.mask, magnitude, 0)
+        if not np.isfinite(inside).all():
+            raise non_finite(index)
+        if inside.any():
+            return kspace, magnitude
+    raise UqreconError("k-space is zero everywhere" + ("" if scan.mask is None else " inside the mask"))
 
 
 def _crop_shape(wanted: tuple[int, int] | None, grid_shape: tuple[int, int]) -> tuple[int, int]:

@@ -1,52 +1,44 @@
-"""Turn ISMRMRD or BART k-space into fastMRI's layout."""
+"""Write a scan of any format in fastMRI's layout."""
 
-from collections.abc import Mapping
+import json
 from pathlib import Path
 
 import numpy as np
 
-from napari_uqrecon.io.arrays import Complexes
 from napari_uqrecon.io.errors import UqreconError
-from napari_uqrecon.io.foreign.bart import open_bart, pair_of
-from napari_uqrecon.io.foreign.ismrmrd_file import open_ismrmrd
-from napari_uqrecon.io.identity import keyed, plain_hash, real_id
-from napari_uqrecon.io.sampling import has_gaps, pattern_of
-from napari_uqrecon.io.volume import open_volume
+from napari_uqrecon.io.sampling import Sampling
+from napari_uqrecon.io.volume import Volume
 from napari_uqrecon.io.volume_writer import scan_output, write_volume
 from napari_uqrecon.mri.zero_filled import fully_sampled_image
 
 
-def convert(source: Path, output: Path, selection: Mapping[str, int], overwrite: bool) -> tuple[str, ...]:
-    """Returns notes for the user. Nothing is written unless the converted file opens."""
-    pair = pair_of(source)
-    if output.exists() and any(path.exists() and output.samefile(path) for path in pair or [source]):
+def convert(volume: Volume, output: Path, overwrite: bool, sampling: Sampling | None = None) -> None:
+    """What was guessed stays with it. Given a `sampling`, it is written as fastMRI's test files are."""
+    if output.exists() and any(output.samefile(path) for path in (volume.path, *volume.stored.other_files)):
         raise UqreconError(f"{output}: is the source, and is never overwritten")
-    target = scan_output(output, is_simulated=False, overwrite=overwrite)
-    scan = open_bart(*pair) if pair else open_ismrmrd(source, selection)
-
-    def read(index: int) -> Complexes:
-        kspace = scan.read_kspace(index)
-        if not np.isfinite(kspace).all():
-            raise UqreconError(f"{source}: slice {index} holds non-finite samples (NaN or infinity)")
-        return kspace
-
-    indices = range(scan.shape[0])
-    held = next((held for index in indices if (held := read(index).any(axis=0)).any()), None)
-    if held is None:
-        raise UqreconError(f"{source}: k-space is zero everywhere")
-    with target.writing() as folder:
-        draft = folder / output.name
+    mask = sampling.mask if sampling else None
+    affine, sampling = volume.stored.affine, sampling or volume.sampling
+    added = {
+        "notes": volume.notes,
+        "warnings": volume.stored.warnings,
+        "affine": None if affine is None else affine.tolist(),
+    }
+    attributes = {"patient_id": volume.patient_id, "acquisition": volume.acquisition, "uqrecon": json.dumps(added)}
+    attributes["simulated"] = "as its source is" * volume.is_simulated
+    attributes["acceleration"] = (
+        f"{sampling.nominal_acceleration:g}" if sampling and sampling.nominal_acceleration else ""
+    )
+    with scan_output(output, volume.is_simulated, overwrite).writing() as folder:
         write_volume(
-            draft,
-            map(read, indices),
-            scan.shape,
-            scan.image_shape,
-            target_of=None if has_gaps(pattern_of(np.asarray(held))) else fully_sampled_image,
-            spacing_mm=scan.spacing_mm,
-            attributes={"patient_id": keyed(plain_hash(scan.patient_id))} if real_id(scan.patient_id) else {},
+            folder / output.name,
+            (
+                np.where(sampling.measured if sampling else True, volume.read_kspace(index), 0)
+                for index in range(volume.n_slices)
+            ),
+            volume.shape,
+            volume.image_shape,
+            target_of=None if sampling else fully_sampled_image,
+            mask=mask,
+            spacing_mm=volume.spacing_mm,
+            attributes={name: value for name, value in attributes.items() if value},
         )
-        try:
-            open_volume(draft)
-        except UqreconError as error:
-            raise UqreconError(str(error).replace(str(draft.absolute()), str(source))) from error
-    return scan.notes

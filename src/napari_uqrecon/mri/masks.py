@@ -1,17 +1,20 @@
 """Undersampling masks: fastMRI's and the scanners' comb over columns, and two over points."""
 
 from collections.abc import Sequence
+from numbers import Real
 
 import numpy as np
 
-from napari_uqrecon.io.arrays import Flags
-from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.arrays import Flags, as_array
+from napari_uqrecon.io.errors import UqreconError, check_type
 from napari_uqrecon.io.sampling import Sampling
+from napari_uqrecon.io.stored_sampling import LEAST_CENTRE_LINES, mask_from
 from napari_uqrecon.io.volume import Volume
 
 POINT_MASKS = ("comb_2d", "random_2d")
 WHOLE_STEP_MASKS = ("equispaced", "magic", "comb", "comb_2d")
 MASK_KINDS = ("random", "equispaced_fraction", "magic_fraction", *WHOLE_STEP_MASKS, "random_2d")
+GIVEN = "given"  # as an array
 DEFAULT_ACCELERATION = 4.0
 MOST_ACCELERATION = 32.0
 # fastMRI's centre fractions, 0.08 at 4x and 0.04 at 8x, are this share of the sampled lines.
@@ -78,8 +81,11 @@ def _point_mask(shape: tuple[int, int], acceleration: float, centre_fraction: fl
     return rank <= np.quantile(rank, 1 / acceleration)
 
 
-def sampling_for(volume: Volume, acceleration: float | None = None, kind: str | None = None) -> Sampling:
-    """A scan's own sampling, or for a fully sampled one, fastMRI's mask for its file name."""
+def sampling_for(volume: Volume, acceleration: float | None = None, kind: object = None) -> Sampling:
+    """A scan's own sampling. For a fully sampled one, fastMRI's mask for its file name. `kind` may be an array."""
+    check_type(acceleration, "acceleration", Real | None, "a number")
+    if not isinstance(kind, str | None):
+        return _given(volume, kind)
     if volume.sampling is not None:
         return volume.sampling
     name = volume.path.name
@@ -90,3 +96,17 @@ def sampling_for(volume: Volume, acceleration: float | None = None, kind: str | 
         return draw_sampling(volume.acquired, volume.grid_shape[0], kind, acceleration, list(map(ord, name)))
     except UqreconError as error:
         raise UqreconError(f"{volume.path}: {error}") from error
+
+
+def _given(volume: Volume, values: object) -> Sampling:
+    mask, held = mask_from(values, volume.shape), volume.sampling.measured if volume.sampling else volume.acquired
+    if as_array(values, "the mask").shape == (volume.grid_shape[0], 1):  # over the rows, even of a square grid
+        mask = np.broadcast_to(mask.reshape(len(mask), -1), volume.grid_shape)
+    if volume.sampling and (mask & ~volume.sampling.known).any():
+        raise UqreconError(f"{volume.path}: is already undersampled, and the mask asks for lines that it lacks")
+    if volume.sampling and not (held & ~mask).any():
+        return volume.sampling
+    sampling = Sampling(mask, mask & held, GIVEN, reference_columns=None if volume.sampling else held)
+    if not sampling.measured.any() or sampling.by_columns.centre_lines < LEAST_CENTRE_LINES:
+        raise UqreconError("the mask does not sample the centre of k-space, and a reconstruction needs it")
+    return sampling

@@ -11,7 +11,7 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from napari_uqrecon.io.arrays import Complexes, Floats
+from napari_uqrecon.io.arrays import Array, Complexes, Floats
 from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.mri import compression
 from napari_uqrecon.mri.batched import Batched
@@ -60,6 +60,11 @@ class Measurement(Batched):
     @classmethod
     def of(cls, kspaces: Sequence[Complexes], sampling: Sampling, image_shape: tuple[int, int]) -> Self:
         """One item, from the (coil, row, column) k-space of neighbouring slices. No unsampled value gets into it."""
+        if sampling.is_transposed:
+            kspaces, image_shape = (
+                [np.ascontiguousarray(kspace.swapaxes(1, 2)) for kspace in kspaces],
+                image_shape[::-1],
+            )
         lines = [sampling.take_lines(kspace) for kspace in kspaces]
         zero_filled = zero_fill_lines(lines[len(lines) // 2], sampling, image_shape)
         mean = float(zero_filled.image.mean(dtype=np.float64))
@@ -88,6 +93,10 @@ class Measurement(Batched):
     def zero_filled(self) -> Floats:
         """(item, row, column) in the file's units."""
         return self.in_file_units(self.image).clamp_(min=0)[:, 0].numpy()
+
+    def as_stored(self, images: Array) -> Array:
+        """Its (..., row, column) are transposed where the scan's phase encoding runs along the stored rows."""
+        return images.swapaxes(-2, -1) if self.sampling and self.sampling.is_transposed else images
 
     def normalised(self, image: Floats) -> Tensor:
         """(row, column) in the file's units, as (item, 1, row, column)."""
@@ -140,7 +149,7 @@ class Measurement(Batched):
     def replace(self, kspaces: Sequence[Complexes]) -> Self:
         """Other k-space of the same slices, such as one with a lesion added, under the same mask and coil maps."""
         assert self.sampling is not None
-        new = self.of(kspaces, self.sampling, self.image_shape)
+        new = self.of(kspaces, self.sampling, self.as_stored(self.image).shape[2:])  # type: ignore[arg-type]
         if self.maps.ndim:
             kept = {name: getattr(self, name) for name in (*VirtualCoils._fields, "known")}
             white_noise = self.white_noise * new.noise / self.noise.clamp(min=1e-20)

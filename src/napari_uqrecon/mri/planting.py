@@ -33,10 +33,9 @@ class Planter:
     @cached_property
     def _coil_weights(self) -> Complexes:
         """Each coil's share of the tissue's signal, with its phase, from the sampled centre."""
-        sampling = self._sampling
-        centre = np.where(sampling.measured, self._kspace, 0)
+        sampling, centre = self._sampling.by_columns, np.where(self._sampling.measured, self._kspace, 0)
         widths = (max(sampling.centre_lines, 2 if sampling.is_2d else 32), sampling.centre_lines)
-        for axis, width in enumerate(widths, start=1):
+        for axis, width in enumerate(widths[::-1] if sampling.is_transposed else widths, start=1):
             offsets = (np.arange(centre.shape[axis]) - centre.shape[axis] // 2) / (width / 2 + 0.5)
             window = np.cos(np.pi / 2 * offsets.clip(-1, 1)).astype(np.float32)
             centre = centre * np.expand_dims(window, 2 - axis)

@@ -1,1 +1,0 @@
-"""Readers for other k-space formats, which `uqrecon convert` turns into fastMRI's layout."""
