@@ -14,12 +14,19 @@ from fastmri.models import Unet
 from napari_uqrecon.inference.card import weights_path
 from napari_uqrecon.inference.model import Model
 from napari_uqrecon.inference.weights import load_network
-from napari_uqrecon.io.volume import open_volume
+from napari_uqrecon.io.arrays import centre_crop
+from napari_uqrecon.io.sampling import Sampling
+from napari_uqrecon.io.volume import Volume, open_volume
 from napari_uqrecon.methods import all_methods
 from napari_uqrecon.methods.base import Networks
+from napari_uqrecon.mri.image_metrics import image_metrics
 from napari_uqrecon.mri.masks import sampling_for
 from napari_uqrecon.mri.measurement import Measurement
+from napari_uqrecon.mri.reference import read_reference
 from napari_uqrecon.networks.error_network import N_FACTS
+
+BART_WEIGHTS = (0.001, 0.003, 0.01, 0.03)
+BART_KERNELS = (6, 3)  # its default of 6 fails on the narrow centre of an 8x mask
 
 
 class PlainLoop:
@@ -83,3 +90,12 @@ def bart_images(kspace: np.ndarray, weights: tuple[float, ...], kernel: int = 6)
             sets = np.fromfile(folder / "image.cfl", np.complex64).reshape(-1, n_columns, n_rows)
             images.append(np.linalg.norm(sets, axis=0).T)
     return images
+
+
+def best_bart_images(volume: Volume, sampling: Sampling) -> np.ndarray:
+    """At the weight and kernel that suit this scan best, which flatters BART."""
+    reference, found = read_reference(volume), []
+    for kernel in BART_KERNELS:
+        masked = (volume.read_kspace(index) * sampling.mask for index in range(volume.n_slices))
+        found += list(np.stack([bart_images(kspace, BART_WEIGHTS, kernel) for kspace in masked], axis=1))
+    return max(centre_crop(np.stack(found), volume.image_shape), key=lambda one: image_metrics(reference, one)["psnr"])

@@ -38,7 +38,7 @@ def main() -> None:
     for name, size in product(options.models, options.sizes):
         model, path = uq.load_model(model_folder(name), options.device, options.precision), scan(size, options.slices)
         volume, plain_times = uq.open_volume(path), {}
-        print(f"\n{name} on {size} {volume.layout.shape}; {hardware(model.device)}")
+        print(f"\n{name} on {size} {volume.shape}; {hardware(model.device)}")
         print(f"{'method':<18}{'ours, s':>9}{'plain, s':>10}{'ratio':>7}  notes")
         for method in sorted(model.methods, key=lambda method: method != "two-stage"):
             if options.methods and method not in options.methods:

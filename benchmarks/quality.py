@@ -12,10 +12,9 @@ from pathlib import Path
 import numpy as np
 
 import napari_uqrecon as uq
-from baselines import bart_images
+from baselines import best_bart_images
 from napari_uqrecon.analysis.scoring import Scorer, Truth
 from napari_uqrecon.inference.predictor import fill
-from napari_uqrecon.io.arrays import centre_crop
 from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.mri.image_metrics import image_metrics
 from napari_uqrecon.mri.masks import sampling_for
@@ -23,14 +22,12 @@ from napari_uqrecon.trust.tissue import Tissue
 from uqrecon_training.simulation.motion import MOTIONS, with_motion
 
 ACCELERATIONS = (4, 8)
-BART_WEIGHTS = (0.001, 0.003, 0.01, 0.03)
-BART_KERNELS = (6, 3)  # its default of 6 fails on the narrow centre of an 8x mask
 COLUMNS = {
     "zero_filled_psnr": "zero-filled",
     "psnr": "PSNR",
     "map_nmse": "map NMSE",
     "constant_nmse": "constant map",
-    "blurred_pearson": "blurred r",
+    "tissue_blurred_pearson": "blurred r in tissue",
     "tissue_error_ratio": "predicted / true",
     "tissue_coverage": "coverage",
 }
@@ -38,13 +35,7 @@ SPIKE_SHARES = (0.05, 0.5)  # of the peak of k-space
 
 
 def bart_psnr(volume: uq.Volume, sampling: Sampling) -> float:
-    """At the weight and kernel that suit this scan best, which flatters BART."""
-    reference, found = uq.read_reference(volume), []
-    for kernel in BART_KERNELS:
-        masked = (volume.read_kspace(index) * sampling.mask for index in range(volume.n_slices))
-        candidates = np.stack([bart_images(kspace, BART_WEIGHTS, kernel) for kspace in masked], axis=1)
-        found += [image_metrics(reference, images)["psnr"] for images in centre_crop(candidates, volume.image_shape)]
-    return max(found)
+    return image_metrics(uq.read_reference(volume), best_bart_images(volume, sampling))["psnr"]
 
 
 def scans(model: uq.Model, volumes: list[uq.Volume], options: argparse.Namespace) -> None:

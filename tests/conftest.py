@@ -1,5 +1,6 @@
 import os
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -8,6 +9,7 @@ from typer.testing import CliRunner
 
 import napari_uqrecon as uq
 from napari_uqrecon.cli.main import app
+from napari_uqrecon.io import plugins
 from scans import make_kspace, write_scan
 from uqrecon_training.cli import app as training_app
 
@@ -30,6 +32,12 @@ def private_home(tmp_path_factory):
         os.environ[name] = str(tmp_path_factory.mktemp("home"))
 
 
+@pytest.fixture(autouse=True)
+def own_state(tmp_path_factory, monkeypatch):
+    """Many tests write the same scan, and their results would find each other's marks."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+
+
 def _command(application):
     def invoke(*words, status=0):
         result = CliRunner().invoke(application, list(map(str, words)), catch_exceptions=False)
@@ -47,6 +55,16 @@ def uqrecon():
 @pytest.fixture(scope="session")
 def train():
     return _command(training_app)
+
+
+@pytest.fixture
+def toy_plugin(monkeypatch):
+    """An installed package, for this process and any that it starts."""
+    monkeypatch.syspath_prepend(folder := Path(__file__).with_name("toy_plugin"))
+    monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+    plugins.offered.cache_clear()
+    yield
+    plugins.offered.cache_clear()
 
 
 @pytest.fixture

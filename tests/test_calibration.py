@@ -99,7 +99,10 @@ def test_a_moved_scan_is_named_and_not_calibrated_on(uqrecon, tmp_path):
     assert entry(tmp_path / "with") == entry(tmp_path / "without")
     assert "no still scan" in uqrecon("calibrate", shaken, "-o", tmp_path / "alone", *options, status=1).stderr
 
-    assert "shaken.h5: 1 slice(s) show ghosts" in uqrecon("evaluate", shaken, "-o", tmp_path / "e", *options).stderr
+    assert (
+        "shaken.h5: There are ghosts like those of motion in 1 slice"
+        in uqrecon("evaluate", shaken, "-o", tmp_path / "e", *options).stderr
+    )
     assert "fit check of adaptive-cs failed on shaken.h5" in (tmp_path / "e" / "report.html").read_text()
 
 
@@ -118,10 +121,10 @@ def test_a_few_widened_slices_are_recorded(uqrecon, tmp_path):
     kspace = make_kspace((6, 6, 128, 128), noise=0.02)
     kspace[4] = moved(0)[0]
     printed = uqrecon("predict", write_scan(tmp_path / "s" / "a.h5", kspace), "-o", tmp_path, *MASK)
-    assert ("widened the maps of slice 4." in printed.stdout, printed.stderr) == (True, "")
+    assert ("widened on slice 5." in printed.stdout, printed.stderr) == (True, "")
     assert uq.load_prediction(tmp_path / "a.h5").provenance.widened_slices == (4,)
     uqrecon("export", tmp_path / "a.h5", "-o", tmp_path / "r.html", "--format", "html")
-    assert "slice 4." in (tmp_path / "r.html").read_text()
+    assert "slice 5." in (tmp_path / "r.html").read_text()
 
 
 def test_the_widening_for_motion_does_not_follow_the_methods_scale(adaptive, tmp_path):

@@ -10,6 +10,8 @@ import nibabel
 import numpy as np
 import pydicom
 import pytest
+from PIL import Image
+from pydicom.data import get_testdata_file
 
 import napari_uqrecon as uq
 from napari_uqrecon.io.annotations import Box, read_boxes
@@ -32,7 +34,7 @@ def test_nifti(uqrecon, result, tmp_path, output, names):
     expected = uq.load_prediction(result)
     for name, values in zip(names.split(), (expected.reconstruction, expected.upper), strict=True):
         image = nibabel.load(tmp_path / name)
-        np.testing.assert_array_equal(image.get_fdata(dtype=np.float32).T, values)
+        np.testing.assert_array_equal(image.get_fdata(dtype=np.float32).T[:, ::-1], values)
         assert image.header.get_zooms() == (0.75, 0.5, 3)
         assert image.header["qform_code"] == image.header["sform_code"] == 0
     assert "--overwrite" in uqrecon("export", result, "-o", tmp_path / output, "--format", "nifti", status=1).stderr
@@ -44,17 +46,54 @@ def test_dicom(uqrecon, result, tmp_path):
     images, overlays = (
         [pydicom.dcmread(p) for p in sorted((tmp_path / "d" / s).iterdir())] for s in ("image", "overlay")
     )
-    values = np.stack([pydicom.pixels.apply_rescale(one.pixel_array, one) for one in images])
-    np.testing.assert_allclose(values[:, ::-1], expected.reconstruction, atol=expected.reconstruction.max() / 60_000)
-    coloured = np.ptp(np.stack([one.pixel_array for one in overlays]), axis=3)[:, ::-1] > 0
+    values = np.stack([one.pixel_array * one.RealWorldValueMappingSequence[0].RealWorldValueSlope for one in images])
+    np.testing.assert_allclose(values[:, ::-1], expected.reconstruction.clip(0), atol=values.max() / 1000)
+    pictures = np.stack([one.pixel_array for one in overlays])
+    assert (pictures[:, 6 * 80 :].min(axis=3) > 200).mean() > 0.01  # the legend's white letters
+    assert [one.SourceImageSequence[0].ReferencedSOPInstanceUID for one in overlays] == [
+        one.SOPInstanceUID for one in images
+    ]
+    assert (images[0].PixelSpacing, overlays[0].PixelSpacing[1]) == ([0.5, 0.75], 0.75 / 6)
+    coloured = np.ptp(pictures[:, : 6 * 80 : 6, ::6], axis=3)[:, ::-1] > 0
     assert 0 < coloured.mean() < 1
     assert expected.expected_error[coloured].min() >= expected.expected_error[~coloured].max()
     for one in images + overlays:
-        assert (one.PixelSpacing, one.SpacingBetweenSlices, one.ImageType[0]) == ([0.5, 0.75], 3, "DERIVED")
+        assert (one.SpacingBetweenSlices, one.ImageType[0], one.PatientName) == (3, "DERIVED", "")
         assert "RESEARCH" in one.SeriesDescription
         assert not one.PatientOrientation
         assert "ImageOrientationPatient" not in one
     assert len({one.SOPInstanceUID for one in images + overlays}) == 6
+
+
+@pytest.mark.skipif(not shutil.which("dcm2pnm"), reason="needs DCMTK")
+def test_dcmtk_renders_both_series_with_their_own_window(uqrecon, result, tmp_path):
+    uqrecon("export", result, "-o", tmp_path, "--format", "dicom")
+    pictures = []
+    for series, options in (("image", ["+Wi", "1"]), ("overlay", [])):
+        subprocess.run(["dcm2pnm", *options, "+on", tmp_path / series / "0001.dcm", tmp_path / "a.png"], check=True)
+        pictures.append(np.asarray(Image.open(tmp_path / "a.png").convert("L"), float))
+    expected = uq.load_prediction(result)
+    white = 1.2 * np.percentile(expected.zero_filled, 99.5)
+    np.testing.assert_allclose(pictures[0], 255 * (expected.reconstruction[1, ::-1] / white).clip(0, 1), atol=2)
+    assert np.corrcoef(pictures[0].ravel(), pictures[1][: 6 * 80 : 6, ::6].ravel())[0, 1] > 0.9
+
+
+def test_series_are_filed_under_a_study_only_on_request(uqrecon, result, tmp_path):
+    study = pydicom.dcmread(get_testdata_file("MR_small.dcm", download=False))
+    study.SpecificCharacterSet, study.PatientName = "ISO_IR 100", "Größe^Å"
+    study.save_as(tmp_path / "study.dcm")
+    uqrecon("export", result, "-o", tmp_path, "--format", "dicom", "--study", tmp_path / "study.dcm")
+    filed = pydicom.dcmread(tmp_path / "overlay" / "0000.dcm")
+    assert [filed.PatientName, filed.PatientID, filed.StudyInstanceUID] == [
+        "Größe^Å",
+        study.PatientID,
+        study.StudyInstanceUID,
+    ]
+    assert filed.SeriesInstanceUID != study.SeriesInstanceUID
+    assert (
+        "DICOM"
+        in uqrecon("export", result, "-o", tmp_path / "x", "--format", "dicom", "--study", result, status=1).stderr
+    )
 
 
 @pytest.mark.skipif(not shutil.which("dciodvfy"), reason="needs dicom3tools")
@@ -73,6 +112,9 @@ def test_the_report_shows_regions_and_keeps_text_as_text(uqrecon, result, tmp_pa
     assert all(
         text in page for text in ("1. Slice", "Marked rescan", "&lt;script&gt;", "&lt;i&gt;scan", "not a medical")
     )
+    assert (
+        page.index("Summary") < page.index("rescan in a region") < page.index("Marked rescan") < page.index("1. Slice")
+    )
     assert page.count('src="') == page.count('src="data:') > 1
     assert (
         "never overwritten"
@@ -85,9 +127,9 @@ def test_reviews_from_two_windows_are_all_kept_and_export_as_text(scan, tmp_path
     marks = [Mark(place=Place(index=0, row=n, column=2, diameter=3), note=f'=SUM(1,"膝")\n{n}') for n in range(12)]
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda mark: save_mark(scan, mark), marks))
-    export_reviews([scan], tmp_path / "r.csv")
+    export_reviews([(scan.name, load_review(scan))], tmp_path / "r.csv")
     with (tmp_path / "r.csv").open(encoding="utf-8-sig", newline="") as file:
-        assert {row["note"] for row in csv.DictReader(file)} == {f"'{mark.note}" for mark in marks}
+        assert {row["note"] for row in csv.DictReader(file)} - {""} == {f"'{mark.note}" for mark in marks}
     assert scan.read_bytes() == before
 
 

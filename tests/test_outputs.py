@@ -15,6 +15,7 @@ import pydicom
 import pytest
 
 import napari_uqrecon as uq
+from napari_uqrecon.inference.card import RELEASED_HASHES
 from napari_uqrecon.inference.engine import Engine
 from napari_uqrecon.io.review import Mark, load_review, save_mark
 from scans import STORED, make_kspace, read_rows, write_scan
@@ -205,11 +206,18 @@ def test_a_result_of_another_version_is_made_again_and_keeps_its_review(uqrecon,
         for name in {"version", "source_id", "widened_slices"} & set(file.attrs):
             del file.attrs[name]
         file.attrs["source_fingerprint"] = f"{scan.stat().st_size}-{scan.stat().st_mtime_ns}"
-        file.attrs["model_hash"] = "0123456789abcdef"  # the shipped model was another
+        file.attrs["model_hash"] = RELEASED_HASHES[1]
     shutil.copy(STORED / "scan.h5.review.json", f"{path}.review.json")
     assert "already done" not in uqrecon(*command).stdout
     assert uq.load_prediction(path).provenance.version == uq.__version__
     assert len(load_review(path).marks) == 2
+
+
+def test_an_old_result_of_a_users_model_with_a_shipped_name_is_kept(uqrecon, scan, tmp_path):
+    uqrecon(*(command := ("predict", scan, "-o", tmp_path, *UNET)))
+    with h5py.File(tmp_path / scan.name, "r+") as file:
+        file.attrs.update(version="0.1.0", model_hash="0123456789abcdef")
+    assert "--overwrite" in uqrecon(*command, status=1).stderr
 
 
 def test_every_output_records_the_version(uqrecon, scan, result, cfl, tmp_path):

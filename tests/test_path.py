@@ -39,7 +39,7 @@ def test_a_new_kind_of_map_is_one_entry_and_its_computation(uqrecon, unet, scan,
     result = uq.load_prediction(tmp_path / scan.name)
     expected = (result.upper - result.reconstruction) ** 2
     with h5py.File(tmp_path / scan.name) as file:
-        exported = nibabel.load(tmp_path / "nifti" / "squared_reach.nii.gz").get_fdata().T
+        exported = nibabel.load(tmp_path / "nifti" / "squared_reach.nii.gz").get_fdata().T[:, ::-1]
         for found in (result.squared_reach, file["uncertainty/squared_reach"][()], exported):
             assert_alike(found, expected)
     layers = {style["name"]: data for data, style, _ in read_layers(tmp_path / scan.name)}
@@ -53,8 +53,9 @@ def test_a_new_backbone_says_what_it_reads(unet, scan):
         def reach(self):
             return 1
 
-        def reads(self, measurement):
-            return measurement
+        @property
+        def reads_kspace(self):
+            return True
 
     class NextSlice(PhysicsNetwork):
         def forward(self, measurement):
@@ -66,7 +67,9 @@ def test_a_new_backbone_says_what_it_reads(unet, scan):
         Engine(method, Networks({"n": NextSlice()}), unet.device),
         unet.card.model_copy(update={"backbone": ThreeSlices()}),
     )
-    result = Predictor(volume, sampling_for(volume), card, engine, unet.start(volume).provenance()).collect()
+    result = Predictor(
+        volume, sampling_for(volume), card, unet.entry("distilled"), engine, unet.start(volume).provenance()
+    ).collect()
     assert_alike(result.reconstruction, rss(make_kspace() * result.mask)[[1, 2, 2]])
 
 

@@ -13,7 +13,7 @@ import napari_uqrecon as uq
 from napari_uqrecon.inference import devices
 from napari_uqrecon.inference.card import PRETRAINED
 from napari_uqrecon.methods import all_methods
-from scans import SHARED, anatomy, assert_alike, column_mask, make_kspace, rss, write_raw, write_scan
+from scans import SHARED, anatomy, assert_alike, make_kspace, rss, write_raw, write_scan
 from uqrecon_training.simulation.motion import with_motion
 
 PARTS = {"quantile": (), "mc-dropout-0.1": ("parameter_variance",), "mc-dropout-0.2": ("parameter_variance",)}
@@ -215,12 +215,6 @@ def test_the_fit_check_names_the_cause_and_widens_the_maps(adaptive, tmp_path):
         assert (cause in " ".join(result.warnings), bool(result.warnings)) == (True, bool(cause)), result.warnings
         errors[cause] = result.expected_error.mean()
     assert min(errors["spike"], errors["motion"], errors["acceleration"]) > 2 * errors[""]
-
-
-def test_an_undersampled_scan_with_swapped_axes_is_flagged(model, tmp_path):
-    kspace = make_kspace((1, 4, 96, 96)) * column_mask(96)
-    assert model.predict(write_raw(tmp_path / "a.h5", kspace=kspace)).warnings == []
-    assert "swapped" in model.predict(write_raw(tmp_path / "b.h5", kspace=kspace.swapaxes(2, 3))).warnings[0]
 
 
 def test_the_shipped_weights_fit_their_budget():

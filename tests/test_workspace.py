@@ -9,6 +9,7 @@ import pytest
 
 import napari_uqrecon as uq
 from napari_uqrecon.inference.card import find_model
+from napari_uqrecon.io.map_kinds import sources
 from napari_uqrecon.mri.measurement import Measurement
 from napari_uqrecon.networks.unet import FastUnet
 from napari_uqrecon.viewer.open_result import OpenResult
@@ -39,7 +40,7 @@ def workspace(scan):
     workspace.worklist = Worklist([scan, write_scan(scan.with_name("next.h5"), make_kspace(seed=1))])
     workspace.front, workspace.problems = "review", []
     workspace.on_problem = lambda *problem: workspace.problems.append(problem)
-    workspace.open(0, lambda _: settings())
+    workspace.open(workspace.worklist.entries[0], lambda _: settings())
     return workspace
 
 
@@ -49,12 +50,13 @@ def test_neither_qt_nor_napari_nor_torch_is_imported():
 
 
 def test_the_scan_shows_first_then_the_visible_slice_then_the_next_scan(workspace, scan, unet):
-    assert (list(visible(workspace)), caption_of(workspace, lambda _: 4)[1]) == (["reference"], True)
+    assert (list(visible(workspace)), caption_of(workspace, "review", {}).is_alarming) == (["reference"], True)
     order, workspace.index = [], 2
     workspace.on_progress = order.append
     workspace.review()
     finish(workspace)
     assert [index for index in order if index is not None] == [2, 1, 0]
+    workspace.review_look.overlay = "expected_error"
     shown, expected = visible(workspace), unet.predict(scan)
     assert list(shown) == ["reconstruction", "expected_error"]
     assert_alike(shown["reconstruction"], expected.reconstruction)
@@ -63,9 +65,24 @@ def test_the_scan_shows_first_then_the_visible_slice_then_the_next_scan(workspac
     workspace.is_holding = True
     assert list(visible(workspace)) == ["reconstruction"]
     workspace.review_look.overlay = SIDE_BY_SIDE
-    assert list(visible(workspace))[1:] == ["total_variance", "parameter_variance", "bias_noise_variance", "true_error"]
-    workspace.open(1, lambda _: settings())
+    assert list(visible(workspace))[1:] == sources(expected.arrays)
+    workspace.open(workspace.worklist.entries[1], lambda _: settings())
     assert workspace.reviewed.done.all()
+
+
+def test_memory_stays_flat_along_a_list_and_the_shelf_is_bounded(tmp_path, monkeypatch):
+    monkeypatch.setattr("napari_uqrecon.viewer.shelf.MOST_RESULTS", 3)
+    workspace, seen = Workspace(), []
+    workspace.worklist = Worklist([write_scan(tmp_path / f"{n}.h5", make_kspace((1, 2, 48, 48), n)) for n in range(7)])
+    for entry in workspace.worklist.entries:
+        workspace.open(entry, lambda _: settings())
+        assert workspace.reviewed.done.all() or not seen
+        finish(workspace)
+        seen.append(workspace.reviewed)
+        assert all(entry.made for entry in workspace.worklist.entries)
+    assert [bool(result.arrays) for result in seen] == [False] * 6 + [True]
+    workspace.open(workspace.worklist.entries[5], lambda _: settings())
+    assert (workspace.reviewed is seen[5], np.isfinite(seen[5].arrays["upper"]).all()) == (True, True)
 
 
 def test_cancelled_work_is_not_delivered_and_a_save_goes_first_and_outlives_its_panel(workspace):

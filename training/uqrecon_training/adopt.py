@@ -15,7 +15,7 @@ from napari_uqrecon.cli.common import warn
 from napari_uqrecon.inference.devices import choose_device
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.networks.architectures import Backbone, CustomArchitecture, UnetArchitecture, register_network
-from napari_uqrecon.networks.reconstruction import reconstruct
+from napari_uqrecon.networks.reconstruction import PhysicsNetwork, reconstruct
 from uqrecon_training.foreign_weights import read_checkpoint
 from uqrecon_training.recipe import Recipe, load_recipe
 from uqrecon_training.running.ranks import Hardware
@@ -26,10 +26,10 @@ N_TRIALS = 4  # slices on which the networks are set against zero filling
 
 
 def adopt_checkpoints(
-    paths: Sequence[Path], data: Path, output: Path, recipe: Recipe, hardware: Hardware
+    paths: Sequence[Path], data: Path, output: Path, recipe: Recipe, hardware: Hardware, network: str | None = None
 ) -> str | None:
-    """Returns a warning if the networks do worse than zero filling."""
-    found = [read_checkpoint(path) for path in paths]
+    """`network` names a plugin's. Returns a warning if the networks do worse than zero filling."""
+    found = [read_checkpoint(path, network) for path in paths]
     for path, (backbone, _) in zip(paths, found, strict=True):
         if backbone != found[0][0]:
             raise UqreconError(f"{path}: is {backbone}, and {paths[0]} is {found[0][0]}; members must be alike")
@@ -47,11 +47,20 @@ def adopt_modules(
 ) -> None:
     """Adopt any networks that map a normalised zero-filled (item, 1, row, column) image to its reconstruction.
 
+    A `PhysicsNetwork` takes the measurement, with its k-space, instead.
+
     `build` makes an untrained one. Pass it and `label` to `register_network` before loading the model.
     """
     register_network(label, build)
     settings, hardware = load_recipe(recipe, overrides), Hardware(choose_device())
-    _adopt(CustomArchitecture(label=label), trained, Path(data), Path(output), settings, hardware)
+    _adopt(
+        CustomArchitecture(label=label, takes_kspace=isinstance(trained[0], PhysicsNetwork)),
+        trained,
+        Path(data),
+        Path(output),
+        settings,
+        hardware,
+    )
 
 
 def _adopt(

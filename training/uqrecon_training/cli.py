@@ -2,19 +2,17 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer.core import TyperCommand
 
 from napari_uqrecon.cli import common
-from napari_uqrecon.cli.common import Refusals, refusing, say
+from napari_uqrecon.cli.common import ListsCommand, Refusals, refusing, say
 from napari_uqrecon.io.errors import UqreconError
 
 if TYPE_CHECKING:
     from uqrecon_training.running.ranks import Hardware
 
-LIST_OPTIONS = ("--methods", "--stages", "--sets", "--set")
 MOST_WORKERS = 8
 
 Data = Annotated[Path, typer.Option(help="A folder of fully sampled fastMRI files, or of images to simulate from.")]
@@ -22,21 +20,6 @@ Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE
 Workers = Annotated[int | None, typer.Option(min=0, help="Processes that load data. Default: 0 on the CPU.")]
 
 app = common.new_app("Simulate data, train models, and repeat the papers' regression experiments.")
-
-
-class ListsCommand(TyperCommand):
-    """Lets an option of LIST_OPTIONS take several values, as in `--methods two-stage distilled`."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        spread: list[str] = []
-        option = None
-        for word in args:
-            if word.startswith("-"):
-                option = word if word in LIST_OPTIONS else None
-            elif option and spread[-1] != option and (option != "--set" or "=" in word):
-                spread.append(option)
-            spread.append(word)
-        return super().parse_args(ctx, spread)
 
 
 @app.command(cls=ListsCommand)
@@ -73,10 +56,15 @@ def simulate(
 @refusing
 def fit(
     recipe: Annotated[
-        str, typer.Argument(help="A YAML file, or smoke, unet, adaptive-cs, paper-unet or paper-adaptive-cs.")
+        str,
+        typer.Argument(help="A YAML file, or fine-tune, smoke, unet, adaptive-cs, paper-unet or paper-adaptive-cs."),
     ],
     data: Data,
     output: common.Output,
+    origin: Annotated[
+        str | None,
+        typer.Option("--from", metavar="MODEL", help="Start from this model. Default for fine-tune: adaptive-cs."),
+    ] = None,
     methods: Annotated[list[str] | None, typer.Option(help="Default: the recipe's.")] = None,
     overrides: Overrides = None,
     stages: Annotated[
@@ -91,16 +79,26 @@ def fit(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the stages, the split and the cost.")] = False,
 ) -> None:
     """Train and calibrate a model folder. Run it again to go on, or several times at once to share the stages."""
+    from napari_uqrecon.inference.card import find_model, read_card
+    from napari_uqrecon.inference.loading import require_torch
     from uqrecon_training.recipe import load_recipe
 
     settings = load_recipe(recipe, overrides or ())
+    start = find_model(origin) if origin or recipe == "fine-tune" else None
+    if start:
+        require_torch()
+        from uqrecon_training import fine_tuning
+
+        settings = fine_tuning.recipe_from(read_card(start), settings, overrides or ())
     if methods:
         settings = settings.model_copy(update={"methods": _names(methods)})
     hardware = _hardware(device, workers, devices=devices, nodes=nodes, checkpoint_seconds=checkpoint_seconds)
     from uqrecon_training.running.dry_run import describe
     from uqrecon_training.running.study import Study
 
-    study = Study(settings, data, output, hardware)
+    study = Study(settings, data, output, hardware, origin=start)
+    if start:
+        fine_tuning.check_data(study)
     for warning in study.warnings:
         common.warn(warning)
     if dry_run:
@@ -110,6 +108,8 @@ def fit(
         say(f"Left for other jobs, or for the next run: {', '.join(left)}")
     elif left is not None:
         say(f"{output} is trained and calibrated.")
+        if start:
+            say(fine_tuning.report(study, start))
 
 
 @app.command(cls=ListsCommand)
@@ -120,6 +120,9 @@ def adopt(
     ],
     data: Data,
     output: common.Output,
+    network: Annotated[
+        str | None, typer.Option(help="A plugin's network, whose state dicts the checkpoints are.")
+    ] = None,
     recipe: Annotated[str, typer.Option(help="For the networks that are added.")] = "adopt",
     overrides: Overrides = None,
     device: common.Device = "auto",
@@ -131,7 +134,7 @@ def adopt(
     settings, hardware = load_recipe(recipe, overrides or ()), _hardware(device, workers)
     from uqrecon_training.adopt import adopt_checkpoints
 
-    loss = adopt_checkpoints(checkpoints, data, output, settings, hardware)
+    loss = adopt_checkpoints(checkpoints, data, output, settings, hardware, network)
     say(f"{output} is written, but {loss}" if loss else f"{output} is trained and calibrated.")
 
 

@@ -12,7 +12,14 @@ import torch
 from torch import Tensor, nn
 
 from napari_uqrecon.io.errors import UqreconError
-from napari_uqrecon.networks.architectures import Backbone, NetworkSpec, UnetArchitecture, VarnetArchitecture
+from napari_uqrecon.networks.architectures import (
+    Backbone,
+    CustomArchitecture,
+    NetworkSpec,
+    UnetArchitecture,
+    VarnetArchitecture,
+)
+from napari_uqrecon.networks.reconstruction import PhysicsNetwork
 
 FIRST_KERNEL = "down_sample_layers.0.layers.0.weight"
 PATH_TYPES = [
@@ -44,8 +51,8 @@ def _load(path: Path) -> Any:
         return torch.load(path, map_location="cpu", weights_only=True)
 
 
-def read_checkpoint(path: Path) -> tuple[Backbone, nn.Module]:
-    """A fastMRI U-Net or VarNet, from a bare state dict or a Lightning checkpoint. No code in it is run."""
+def read_checkpoint(path: Path, plugin: str | None = None) -> tuple[Backbone, nn.Module]:
+    """fastMRI's U-Net or VarNet, or a plugin's network, from a state dict or Lightning checkpoint. No code runs."""
     try:
         stored = _load(path)
     except pickle.UnpicklingError as error:
@@ -56,14 +63,18 @@ def read_checkpoint(path: Path) -> tuple[Backbone, nn.Module]:
     except Exception as error:  # a damaged pickle fails in many ways
         raise UqreconError(f"{path}: not a readable checkpoint ({str(error).partition(chr(10))[0][:120]})") from error
     state = stored.get("state_dict", stored) if isinstance(stored, Mapping) else {}
-    backbone, weights = _recognise({str(key): value for key, value in state.items() if isinstance(value, Tensor)}, path)
+    weights = {str(key): value for key, value in state.items() if isinstance(value, Tensor)}
+    backbone, weights = (CustomArchitecture(label=plugin), weights) if plugin else _recognise(weights, path)
     network = NetworkSpec(architecture=backbone).build()
+    kind = f"is meant for {plugin!r}" if plugin else f"looks like fastMRI's {backbone.name}"
+    if plugin:
+        backbone = CustomArchitecture(label=plugin, takes_kspace=isinstance(network, PhysicsNetwork))
     expected = {name: value.shape for name, value in network.state_dict().items()}
     for name, shape in expected.items():
         if name not in weights or weights[name].shape != shape or not weights[name].isfinite().all():
-            raise UqreconError(f"{path}: looks like fastMRI's {backbone.name}, but {name!r} is missing or does not fit")
+            raise UqreconError(f"{path}: {kind}, but {name!r} is missing or does not fit")
     if extra := set(weights) - set(expected) - {"loss.w"}:
-        raise UqreconError(f"{path}: looks like fastMRI's {backbone.name}, but also holds {min(extra)!r}")
+        raise UqreconError(f"{path}: {kind}, but also holds {min(extra)!r}")
     network.load_state_dict({name: weights[name] for name in expected})
     return backbone, network
 

@@ -50,6 +50,7 @@ class Data(Undersampling):
     # How often each folder inside the data's is drawn from; one that is not named has 1. null draws slices evenly.
     parts: dict[str, PositiveFloat] | None = None
     error_share: Share = 0.15  # of patients
+    test_share: Share = 0.0  # neither trained nor calibrated on; fine-tuning is judged on them
     calibration_share: Annotated[float, Field(gt=0, lt=1)] = 0.15
     centre_jitter: Annotated[float, Field(ge=0, le=0.8)] = 0.0
     pools: Pools = Pools()

@@ -15,9 +15,10 @@ from napari_uqrecon import __version__
 from napari_uqrecon.analysis.answer_metrics import quality_metrics, trial_metrics
 from napari_uqrecon.analysis.lesions import lesion_study
 from napari_uqrecon.analysis.scoring import Score, Scorer, Truth
+from napari_uqrecon.analysis.stored_results import score_stored, stamp_of
 from napari_uqrecon.inference.model import Model
 from napari_uqrecon.inference.predictor import Predictor, fill
-from napari_uqrecon.io.arrays import Floats, bright_level
+from napari_uqrecon.io.arrays import Floats, as_array, bright_level
 from napari_uqrecon.io.atomic import write_text
 from napari_uqrecon.io.errors import UqreconError, refusing_lack_of_memory
 from napari_uqrecon.io.identity import people_of
@@ -25,6 +26,7 @@ from napari_uqrecon.io.map_kinds import percent_maps
 from napari_uqrecon.io.output import Output, OvertakenError
 from napari_uqrecon.io.schema import StoredSchema
 from napari_uqrecon.io.volume import Volume
+from napari_uqrecon.mri.masks import sampling_for
 from napari_uqrecon.mri.reference import read_reference, reference_reader, target_fault
 
 DIGESTS = re.compile(r"([0-9a-f]{16,32}\s*)+")
@@ -61,9 +63,21 @@ class Evaluation:
     volumes: Sequence[Volume]
     folder: Path
     accelerations: Sequence[float]
-    mask: str | None = None
+    mask: object = None  # a name or an array
     seed: int = 0
     lesions: bool = False
+    results: Sequence[Path] = ()  # folders of stored ones
+    pools_acquisitions: bool = False
+
+    def __post_init__(self) -> None:
+        if missing := [folder for folder in self._result_folders if not folder.is_dir()]:
+            raise UqreconError(f"{missing[0]}: no such folder of results")
+        if len({folder.name for folder in self._result_folders}) < len(self.results):
+            raise UqreconError("two of the folders of results have the same name; rename one")
+
+    @property
+    def _result_folders(self) -> list[Path]:
+        return [folder.expanduser().resolve() for folder in self.results]
 
     def claim_folder(self, has_report: bool, overwrite: bool) -> None:
         """The same evaluation may go on in its folder, with more scans too. Another is replaced only on request."""
@@ -86,6 +100,7 @@ class Evaluation:
             with refusing_lack_of_memory(volume.path):
                 reference, stored = read_reference(volume), None if again else self._stored(volume)
                 target = "" if reference is None else xxhash.xxh3_64_hexdigest(reference.data)
+                target += "".join(stamp_of(folder, volume) for folder in self._result_folders)
                 if stored and not stored.refusals and stored.data == volume.fingerprint + target:
                     return None
                 scores, refusals = self._scores(volume, None if reference is None else Truth(reference, volume.n_coils))
@@ -131,7 +146,8 @@ class Evaluation:
     def _scores(self, volume: Volume, truth: Truth | None) -> tuple[list[Score], list[str]]:
         """With the refusals of single methods, which do not stop the others."""
         scores, refusals = [], []
-        for acceleration in self.accelerations[: 1 if volume.sampling else None]:
+        accelerations = self.accelerations[: None if isinstance(self.mask, str | None) and not volume.sampling else 1]
+        for acceleration in accelerations:
             scorers, refused = {}, dict[Predictor, UqreconError]()
             for model, method in self.contenders:
                 try:
@@ -143,27 +159,33 @@ class Evaluation:
             refusals += [f"{error} ({one.provenance().method_label})" for one, error in refused.items()]
             tried = _trials([one for one in scorers if one not in refused], truth)
             scores += [self._score(one, scorers[one], metrics) for one, metrics in tried.items()]
+        for folder in self._result_folders if truth else ():
+            assert truth is not None
+            try:
+                scores.append(
+                    score_stored(folder, volume, [sampling_for(volume, one, self.mask) for one in accelerations], truth)
+                )
+            except UqreconError as error:
+                refusals.append(str(error).replace(str(folder), folder.name))
         return scores, list(dict.fromkeys(refusals))
 
     def _score(self, predictor: Predictor, scorer: Scorer, tried: dict[str, float]) -> Score:
         volume, made, metrics = predictor.volume, predictor.provenance(), scorer.metrics()
-        return Score(
-            made=made,
+        return scorer.score(
+            made,
             n_parameters=predictor.n_parameters,
             seconds_per_slice=predictor.seconds / volume.n_slices,
             lesions=lesion_study(predictor) if self.lesions else [],
             target_fault=None if metrics else target_fault(volume),
             metrics=metrics | tried | quality_metrics(made.quality, metrics),
-            alpha=scorer.alpha,
-            curves=scorer.curves(),
-            slice_errors=scorer.slice_errors,
         )
 
     @cached_property
     def _claim(self) -> list[str]:
         """The settings, and then each scan."""
         models = [(model.name, model.card.hash, model.precision, method) for model, method in self.contenders]
-        settings = _digest(models, self.accelerations, self.mask, self.seed, self.lesions)
+        mask = self.mask if isinstance(self.mask, str | None) else as_array(self.mask, "the mask").tobytes()
+        settings = _digest(models, self.accelerations, mask, self.seed, self.lesions, *self._result_folders)
         return [settings, *(volume.content_id for volume in self.volumes)]
 
     @property

@@ -1,6 +1,7 @@
 """Plant a lesion in k-space, reconstruct again, and see how much of it survives. No reference is needed."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -46,7 +47,9 @@ class SliceProbe:
     def __init__(self, predictor: Predictor, index: int, bright: float) -> None:
         self._predictor, self._bright, self._kspaces = predictor, bright, predictor.kspaces(index)
         volume, sampling, backbone = predictor.volume, predictor.sampling, predictor.card.backbone
-        self._measurement = backbone.measure(self._kspaces, sampling, volume.image_shape)
+        self._measurement = backbone.measure(
+            self._kspaces, sampling, volume.image_shape, predictor.engine.method.reads_kspace
+        )
         self._planter = Planter(self._kspaces[backbone.reach], sampling, volume.acquired)
         self.before = predictor.maps_of(self._measurement)[0]
 
@@ -64,8 +67,11 @@ class SliceProbe:
         return Probe(lesion, image, planted, after["reconstruction"], survival, doubt[1] / (doubt[0] or np.nan))
 
 
+_last_slice = lru_cache(maxsize=1)(SliceProbe)
+
+
 def probe(predictor: Predictor, lesion: Lesion, bright: float) -> Probe:
-    return SliceProbe(predictor, lesion.index, bright)(lesion)
+    return _last_slice(predictor, lesion.index, bright)(lesion)
 
 
 def lesion_study(predictor: Predictor) -> list[dict[str, float]]:

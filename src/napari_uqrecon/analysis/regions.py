@@ -1,13 +1,13 @@
 """Suspect regions: where structure inside tissue may be false or lost, ranked in 3-D."""
 
 from dataclasses import dataclass
-from statistics import NormalDist
 
 import numpy as np
 from scipy import ndimage
 
+from napari_uqrecon.analysis.shown_maps import body_of, made_up
 from napari_uqrecon.io.arrays import Flags, Floats
-from napari_uqrecon.io.contrast import LESION_CONTRAST, LESION_DIAMETER, REACHES, noise_gain
+from napari_uqrecon.io.contrast import LESION_CONTRAST
 from napari_uqrecon.io.prediction import Prediction
 from napari_uqrecon.trust.tissue import Tissue
 
@@ -16,7 +16,8 @@ PEAK_PERCENTILE = 98.5
 LEAST_PIXELS = 6
 MOST_REGIONS = 20
 LEAST_DOUBT = LESION_CONTRAST / 2  # of bright tissue; where less is in doubt, nothing is listed
-DOUBT_DEVIATIONS, LEAST_SURVIVAL = 1.645, 0.25
+LEAST_CONTRADICTION = 0.02
+LEAST_SURVIVAL = 0.25
 
 
 @dataclass(frozen=True)
@@ -29,37 +30,39 @@ class Region:
     diameter: float  # pixels, in the peak's slice
     n_slices: int
     peak_doubt: float
+    measure: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.measure} {100 * self.peak_doubt:.0f} %"
 
 
 def interior_of(image: Floats, tissue: Tissue) -> Flags:
-    """The body in a (row, column) image, without its rim. Dark structures inside it count."""
-    inside = tissue.in_slice(ndimage.uniform_filter(image, 3))[::2, ::2]
-    body = ndimage.binary_fill_holes(ndimage.binary_closing(np.pad(inside, 2, "edge"), iterations=2))
-    depth = ndimage.distance_transform_edt(np.pad(body[2:-2, 2:-2], 1))[1:-1, 1:-1]
+    """The body in a (row, column) image, without its rim."""
+    depth = ndimage.distance_transform_edt(np.pad(body_of(image, tissue)[::2, ::2], 1))[1:-1, 1:-1]
     interior = depth > RIM_SHARE * depth.max()
     return interior.repeat(2, 0).repeat(2, 1)[: image.shape[0], : image.shape[1]]
 
 
 def suspect_regions(prediction: Prediction, bright: float) -> list[Region]:
     """Worst first. Without the answers, they are the worst of the expected error, however small that is."""
+    images = prediction.reconstruction
+    if prediction.contradiction is not None:
+        return regions_in(images, prediction.contradiction, bright, "contradicts the data by", LEAST_CONTRADICTION)
     if prediction.survival is None:
-        return regions_in(prediction.reconstruction, prediction.expected_error, bright)
-    return regions_in(prediction.reconstruction, structure_doubt(prediction), bright, LEAST_DOUBT)
+        return regions_in(images, prediction.expected_error, bright, "expected error of")
+    return regions_in(images, structure_doubt(prediction), bright, "contrast in doubt by", LEAST_DOUBT)
 
 
 def structure_doubt(prediction: Prediction) -> Floats:
     """The true contrast of a small spot that could be lost or made up at each place, for reasons other than noise."""
-    level, reach = prediction.provenance.interval_level, prediction.arrays[REACHES[LESION_DIAMETER]]
-    deviation = reach / np.float32(NormalDist().inv_cdf((1 + level) / 2))
-    noise = 0 if prediction.noise_variance is None else prediction.noise_variance * noise_gain(LESION_DIAMETER) ** 2
-    return (
-        DOUBT_DEVIATIONS
-        * np.sqrt(np.maximum(deviation**2 - noise, 0))
-        / np.maximum(prediction.survival, LEAST_SURVIVAL)
+    return made_up(prediction.arrays, prediction.provenance.interval_level) / np.maximum(
+        prediction.survival, LEAST_SURVIVAL
     )
 
 
-def regions_in(reconstruction: Floats, doubt: Floats, bright: float, least: float = 0) -> list[Region]:
+def regions_in(
+    reconstruction: Floats, doubt: Floats, bright: float, measure: str = "", least: float = 0
+) -> list[Region]:
     """The peaks of `doubt` that exceed `least`, which is a share of bright tissue."""
     tissue = Tissue.of(reconstruction, bright=bright)
     interior = np.stack([interior_of(image, tissue) for image in reconstruction])
@@ -68,7 +71,7 @@ def regions_in(reconstruction: Floats, doubt: Floats, bright: float, least: floa
         return []
     floor = max(float(np.percentile(error[interior], PEAK_PERCENTILE)), least)
     labels, _ = ndimage.label(error >= floor)
-    scored = []
+    regions = []
     for label, box in enumerate(ndimage.find_objects(labels), start=1):
         inside = labels[box] == label
         if inside.sum() >= LEAST_PIXELS:
@@ -76,6 +79,5 @@ def regions_in(reconstruction: Floats, doubt: Floats, bright: float, least: floa
             peak = np.unravel_index(values.argmax(), values.shape)
             index, row, column = (int(axis.start + at) for axis, at in zip(box, peak, strict=True))
             diameter = float(2 * np.sqrt(inside[peak[0]].sum() / np.pi))
-            region = Region(index, row, column, diameter, len(inside), float(values.max()))
-            scored.append((float((values[inside] - floor).sum()), region))
-    return [region for _, region in sorted(scored, key=lambda pair: -pair[0])[:MOST_REGIONS]]
+            regions.append(Region(index, row, column, diameter, len(inside), float(values.max()), measure))
+    return sorted(regions, key=lambda region: -region.peak_doubt)[:MOST_REGIONS]

@@ -1,5 +1,7 @@
 """Score one method on one volume, slice by slice, in memory that does not grow with the slices."""
 
+from typing import Any
+
 import numpy as np
 from pydantic import ConfigDict, Field
 
@@ -17,7 +19,7 @@ class Score(Schema):
     model_config = ConfigDict(allow_inf_nan=True, ser_json_inf_nan="constants")
 
     made: Provenance
-    n_parameters: int
+    n_parameters: int | None
     seconds_per_slice: float
     lesions: list[dict[str, float]] = Field(default_factory=list)
     target_fault: str | None = None  # why a stored target was not believed
@@ -40,7 +42,7 @@ class Scorer:
     """Takes finished slices, as a `Prediction` does."""
 
     def __init__(self, truth: Truth | None, with_contrasts: bool = True) -> None:
-        self._truth = truth
+        self._truth, self._has_maps = truth, True
         self.slice_errors: dict[int, float] = {}
         self.alpha: AlphaSums | None = None
         if truth:
@@ -54,6 +56,9 @@ class Scorer:
         reference, tissue = truth.reference[index], truth.tissue[index].ravel()
         for name, sums in self._images.items():
             sums.add(reference, maps[name])
+        if "expected_error" not in maps:  # a stored result may have no maps
+            self._has_maps = False
+            return
         if self._contrasts:
             self._contrasts.add(maps, reference, truth.tissue[index], truth.bright)
         terms = pixel_terms(maps, reference, truth.bright)
@@ -67,13 +72,17 @@ class Scorer:
     def metrics(self) -> dict[str, float]:
         if self._truth is None:
             return {}
+        zero_filled = {f"zero_filled_{name}": value for name, value in self._images["zero_filled"].metrics().items()}
+        if not self._has_maps:
+            return self._images["reconstruction"].metrics() | zero_filled
         contrasts = self._contrasts.metrics() if self._contrasts else {}
-        parts = {
-            "": self._images["reconstruction"].metrics() | self._whole.metrics(self._truth.bright) | contrasts,
-            "zero_filled_": self._images["zero_filled"].metrics(),
-            "tissue_": self._tissue.metrics(self._truth.bright),
-        }
-        return {prefix + name: value for prefix, metrics in parts.items() for name, value in metrics.items()}
+        whole, tissue = (sums.metrics(self._truth.bright) for sums in (self._whole, self._tissue))
+        in_tissue = {f"tissue_{name}": value for name, value in tissue.items()}
+        return self._images["reconstruction"].metrics() | whole | contrasts | zero_filled | in_tissue
+
+    def score(self, made: Provenance, **more: Any) -> Score:
+        sums: dict[str, Any] = {"metrics": self.metrics(), "alpha": self.alpha, "curves": self.curves()}
+        return Score(made=made, slice_errors=self.slice_errors, **(sums | more))
 
     def curves(self) -> Curves | None:
-        return self._tissue.curves() if self._truth else None
+        return self._tissue.curves() if self._truth and self._has_maps else None

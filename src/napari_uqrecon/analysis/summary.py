@@ -9,7 +9,7 @@ from scipy import stats
 
 from napari_uqrecon import __version__
 from napari_uqrecon.analysis.alpha import cross_validated
-from napari_uqrecon.analysis.evaluation import ScoredVolume
+from napari_uqrecon.analysis.evaluation import Evaluation, ScoredVolume
 from napari_uqrecon.analysis.lesions import LOST_BELOW
 from napari_uqrecon.analysis.map_metrics import NMSE_FLOOR
 from napari_uqrecon.analysis.scoring import Score
@@ -23,12 +23,15 @@ LEAST_PATIENTS = 5  # with fewer, a bootstrap interval is far too narrow
 N_RESAMPLES = 4000
 
 
-def score_table(volumes: Sequence[ScoredVolume], models: Mapping[str, ModelCard]) -> pd.DataFrame:
+def score_table(evaluation: Evaluation, volumes: Sequence[ScoredVolume]) -> pd.DataFrame:
     """A row for each score, in their order. `person` is there even where `patient` is unknown."""
     scores, known = scores_of(volumes), {one.person for one in volumes if one.volume.ids[0]}
+    models = {model.card.hash: model.card for model, _ in evaluation.contenders}
     table = pd.DataFrame(
         [_row(one, score, one.person in known, models) for one in volumes for score in one.stored.scores]
     )
+    if evaluation.pools_acquisitions:
+        table["acquisition"] = "all acquisitions"
     scored = table[[score.alpha is not None for score in scores]]
     alphas: dict[int, dict[str, float]] = {}
     for _, rows in scored.groupby(GROUP + CONTENDER):
@@ -40,7 +43,7 @@ def score_table(volumes: Sequence[ScoredVolume], models: Mapping[str, ModelCard]
 def summarise(scores: Sequence[Score], table: pd.DataFrame, across_models: bool) -> dict[str, Any]:
     """What summary.json holds. Volumes weigh equally, as in fastMRI."""
     scored = table[table["has_reference"]]
-    numeric = [name for name in table.select_dtypes("number") if name not in (*GROUP, "person")]
+    numeric = [name for name in table.select_dtypes("number") if name not in (*GROUP, "person", "seed")]
     groups = []
     for key, rows in scored.groupby(GROUP):
         methods = [
@@ -88,8 +91,8 @@ def scores_of(volumes: Sequence[ScoredVolume]) -> list[Score]:
 
 
 def _row(one: ScoredVolume, score: Score, is_known: bool, models: Mapping[str, ModelCard]) -> dict[str, Any]:
-    card = models[score.made.model]
-    cohorts = {"training": card.trained_on, "calibration": card.calibrated_on}
+    card = models.get(score.made.model_hash)
+    cohorts = {"training": card.trained_on, "calibration": card.calibrated_on} if card else {}
     made = score.made
     as_acquired = made.mask_kind == AS_ACQUIRED
     return {
@@ -106,11 +109,13 @@ def _row(one: ScoredVolume, score: Score, is_known: bool, models: Mapping[str, M
         "has_reference": "psnr" in score.metrics,
         "seen_in": next((name for name, cohort in cohorts.items() if cohort.holds(one.volume)), ""),
         "warnings": " ".join(made.warnings),
-        "parameters": score.n_parameters,
+        "parameters": np.nan if score.n_parameters is None else score.n_parameters,
         "seconds_per_slice": score.seconds_per_slice,
         "raised_share": made.raised_share,
         "widened_slices": " ".join(map(str, made.widened_slices or ())),
         "version": made.version,
+        "model_hash": made.model_hash,
+        "seed": made.seed,
         "person": one.person,
     } | score.metrics
 

@@ -6,16 +6,30 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ParamSpec, TypeVar
 
 import typer
+from typer.core import TyperCommand
 
 from napari_uqrecon.io.errors import UqreconError, refusing_lack_of_memory
+
+if TYPE_CHECKING:
+    from napari_uqrecon.io.volume import Volume
+
+LIST_OPTIONS = ("--methods", "--stages", "--sets", "--set", "--results")
 
 Arguments = ParamSpec("Arguments")
 File = TypeVar("File")
 
-Scans = Annotated[list[Path], typer.Argument(metavar="FILE|DIR...", help="fastMRI files, or folders of them.")]
+Scans = Annotated[list[Path], typer.Argument(metavar="FILE|DIR...", help="Scans in any format, or folders of them.")]
+Key = Annotated[str | None, typer.Option(help="The array to take from a .mat or HDF5 file.")]
+Axes = Annotated[
+    str | None,
+    typer.Option(help="An array's axes, such as row,column,coil. They may include slice or, in 3-D, readout."),
+]
+Select = Annotated[
+    list[str] | None, typer.Option(metavar="COUNTER=N", help="Raw data's repetition, contrast, phase, set or repeat.")
+]
 Output = Annotated[Path, typer.Option("--output", "-o", help="Where to write.")]
 ModelName = Annotated[str | None, typer.Option("--model", help="A shipped model's name, or a model folder.")]
 MethodName = Annotated[str | None, typer.Option("--method", help="See `uqrecon models`. Default: distilled.")]
@@ -24,9 +38,13 @@ Acceleration = Annotated[float | None, typer.Option(help="For fully sampled scan
 Mask = Annotated[
     str | None,
     typer.Option(
-        help="random, equispaced_fraction, equispaced, magic, magic_fraction or random_2d. "
+        help="random, equispaced_fraction, equispaced, magic, magic_fraction, comb, comb_2d or random_2d. "
         "Default: equispaced_fraction for fastMRI brains, else random."
     ),
+]
+Image = Annotated[
+    Path | None,
+    typer.Option(help="A reconstruction made elsewhere, or a folder of them with the scans' names, to check."),
 ]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Seed = Annotated[int, typer.Option(min=0, help="Fixes random draws. The mask follows the file's name.")]
@@ -36,6 +54,21 @@ Shard = Annotated[
     str | None,
     typer.Option(metavar="I/N", help="Take every N-th file from the I-th, counting from 0. Default: by rank."),
 ]
+
+
+class ListsCommand(TyperCommand):
+    """Lets an option of LIST_OPTIONS take several values, as in `--methods two-stage distilled`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        option = None
+        for word in args:
+            if word.startswith("-"):
+                option = word if word in LIST_OPTIONS else None
+            elif option and spread[-1] != option and (option != "--set" or "=" in word):
+                spread.append(option)
+            spread.append(word)
+        return super().parse_args(ctx, spread)
 
 
 def new_app(description: str) -> typer.Typer:
@@ -98,6 +131,18 @@ class Refusals:
     def add(self, message: str) -> None:
         self.messages.append(message)
         say(f"error: {message}", error=True)
+
+
+def opener(key: str | None, axes: str | None, select: list[str] | None) -> "Callable[[Path], Volume]":
+    from napari_uqrecon.io.volume import open_volume
+
+    selection = {}
+    for text in select or ():
+        counter, _, value = text.partition("=")
+        if not value.strip().isdecimal():
+            raise UqreconError(f"--select {text}: expected COUNTER=N")
+        selection[counter.strip().lower()] = int(value)
+    return functools.partial(open_volume, key=key, axes=axes, select=selection)
 
 
 def own_share(paths: Sequence[File], shard: str | None) -> Sequence[File]:

@@ -1,5 +1,6 @@
 """`uqrecon evaluate` and `uqrecon calibrate`."""
 
+from collections.abc import Callable
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,7 +13,6 @@ from napari_uqrecon.io.discovery import find_files
 from napari_uqrecon.io.errors import UqreconError
 
 if TYPE_CHECKING:
-    from napari_uqrecon.inference.model import Model
     from napari_uqrecon.io.volume import Volume
 
 
@@ -24,19 +24,28 @@ def evaluate(
     acceleration: Annotated[list[float] | None, typer.Option(help="Repeat for several. Default: 4.")] = None,
     mask: common.Mask = None,
     acquisition: Annotated[list[str] | None, typer.Option(help="Only scans of this kind, such as AXFLAIR.")] = None,
+    results: Annotated[
+        list[Path] | None, typer.Option(metavar="DIR...", help="Stored results to score too, ours or anyone's.")
+    ] = None,
+    pool: Annotated[bool, typer.Option("--pool", help="Make one table of all acquisitions.")] = False,
     lesions: Annotated[bool, typer.Option("--lesions", help="Also plant lesions and see what survives.")] = False,
+    key: common.Key = None,
+    axes: common.Axes = None,
+    select: common.Select = None,
     device: common.Device = "auto",
     seed: common.Seed = 0,
     precision: common.Precision = "auto",
     overwrite: common.Overwrite = False,
     shard: common.Shard = None,
 ) -> None:
-    """Score methods against references, into metrics.csv, summary.json and report.html."""
-    from napari_uqrecon.inference.loading import require_torch
+    """Score methods against references, into a report, tables and figures."""
+    from napari_uqrecon.inference.loading import contenders_of, require_torch
 
     paths, refusals, accelerations = find_files(files), Refusals(), list(dict.fromkeys(acceleration or [4.0]))
     volumes = [
-        v for v in _opened(paths, mask, accelerations, refusals) if not acquisition or v.acquisition in acquisition
+        v
+        for v in _opened(paths, common.opener(key, axes, select), mask, accelerations, refusals)
+        if not acquisition or v.acquisition in acquisition
     ]
     if not volumes:
         raise UqreconError(f"no file has the acquisition {' or '.join(acquisition or ())}")
@@ -45,10 +54,10 @@ def evaluate(
     from napari_uqrecon.export.evaluation_report import evaluation_output, write_evaluation
 
     has_report, unopened = evaluation_output(output).exists, [without_folders(m, *paths) for m in refusals.messages]
-    contenders = _contenders(model or [], method or [], common.local_device(device), precision)
+    contenders = contenders_of(model or [], method or [], common.local_device(device), precision)
     for warning in dict.fromkeys(text for one, _ in contenders for text in one.leakage_warnings):
         warn(warning)
-    evaluation = Evaluation(contenders, volumes, output, accelerations, mask, seed, lesions)
+    evaluation = Evaluation(contenders, volumes, output, accelerations, mask, seed, lesions, results or (), pool)
     evaluation.claim_folder(has_report, overwrite)
     for volume in common.own_share(volumes, shard):
         with refusals.attempt(volume.path):
@@ -72,6 +81,13 @@ def calibrate(
     method: common.MethodNames = None,
     acceleration: Annotated[list[float] | None, typer.Option(help="Repeat for several. Default: 4 and 8.")] = None,
     mask: common.Mask = None,
+    image: Annotated[
+        Path | None,
+        typer.Option(help="Another reconstructor's images of these scans, to fit the checking of its others."),
+    ] = None,
+    key: common.Key = None,
+    axes: common.Axes = None,
+    select: common.Select = None,
     device: common.Device = "auto",
     seed: common.Seed = 0,
     precision: common.Precision = "auto",
@@ -82,11 +98,11 @@ def calibrate(
     from napari_uqrecon.inference.loading import load_model
 
     refusals = Refusals()
-    volumes = _opened(find_files(files), mask, acceleration or [], refusals)
+    volumes = _opened(find_files(files), common.opener(key, axes, select), mask, acceleration or [], refusals)
     loaded = load_model(find_model(model, method[0] if method else None), device, precision)
     from napari_uqrecon.inference.calibrated_copy import CalibratedCopy
 
-    copy, n_refused = CalibratedCopy(loaded, output, method or (), overwrite), len(refusals.messages)
+    copy, n_refused = CalibratedCopy(loaded, output, method or (), overwrite, image), len(refusals.messages)
     for volume in volumes:
         with refusals.attempt(volume.path):
             copy.add(volume)
@@ -99,9 +115,14 @@ def calibrate(
     refusals.exit_if_refused()
 
 
-def _opened(paths: list[Path], mask: str | None, accelerations: list[float], refusals: Refusals) -> "list[Volume]":
+def _opened(
+    paths: list[Path],
+    open_volume: "Callable[[Path], Volume]",
+    mask: str | None,
+    accelerations: list[float],
+    refusals: Refusals,
+) -> "list[Volume]":
     """Bad files and settings are refused first, without waiting for torch."""
-    from napari_uqrecon.io.volume import open_volume
     from napari_uqrecon.mri.masks import check_mask_settings
 
     for acceleration in [None, *accelerations]:
@@ -115,27 +136,6 @@ def _opened(paths: list[Path], mask: str | None, accelerations: list[float], ref
     return volumes
 
 
-def _contenders(names: list[str], methods: list[str], device: str, precision: str) -> "list[tuple[Model, str]]":
-    """Each model's methods. Methods that are named without a model all come from one, so that they compare."""
-    from napari_uqrecon.inference.card import shipped_models
-    from napari_uqrecon.inference.loading import load_model
-
-    models = [load_model(name, device, precision) for name in names or shipped_models().values()]
-    if len({model.name for model in models}) < len(models):
-        raise UqreconError("two of the models have the same name; rename one folder")
-    known = list(dict.fromkeys(method for model in models for method in model.methods))
-    if unknown := [method for method in methods if method not in known]:
-        raise UqreconError(f"unknown method {unknown[0]!r}; choose from {', '.join(known)}")
-    if methods and not names:
-        models = [model for model in models if set(methods) <= set(model.methods)][:1] or models
-    contenders = [
-        (model, name) for model in models for name in dict.fromkeys(methods or known) if name in model.methods
-    ]
-    for model, method in contenders:
-        model.engine(method)
-    return contenders
-
-
 def _print(summary: dict[str, Any]) -> None:
     columns = {"psnr": "PSNR", "ssim": "SSIM", "map_nmse": "map NMSE", "tissue_coverage": "coverage"}
     for group in summary["groups"]:
@@ -143,7 +143,7 @@ def _print(summary: dict[str, Any]) -> None:
         for _, entries in groupby(group["methods"], lambda entry: entry["model"]):  # a table for each backbone
             say(f"\n{title:<36}" + "".join(f"{name:>10}" for name in columns.values()))
             for entry in entries:
-                figures = ("n/a" if (value := entry["mean"][key]) is None else f"{value:.3f}" for key in columns)
+                figures = ("n/a" if (value := entry["mean"].get(key)) is None else f"{value:.3f}" for key in columns)
                 fewer = f"  (only {entry['n_volumes']})" * (entry["n_volumes"] < group["n_volumes"])
                 say(f"{entry['method'] + ' on ' + entry['model']:<36}" + "".join(f"{t:>10}" for t in figures) + fewer)
     for name in summary["without_reference"]:

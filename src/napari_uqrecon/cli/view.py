@@ -19,6 +19,10 @@ def view(
     method: common.MethodName = None,
     acceleration: common.Acceleration = None,
     mask: common.Mask = None,
+    image: common.Image = None,
+    key: common.Key = None,
+    axes: common.Axes = None,
+    select: common.Select = None,
     device: common.Device = "auto",
     seed: common.Seed = 0,
     precision: common.Precision = "auto",
@@ -27,13 +31,15 @@ def view(
     """Open scans or results in napari, with the review panel already predicting."""
     from napari_uqrecon.inference.card import find_model
     from napari_uqrecon.inference.loading import require_torch
-    from napari_uqrecon.io.hdf5 import kind_of
+    from napari_uqrecon.io.formats.opening import kind_of
+    from napari_uqrecon.io.images import image_for
     from napari_uqrecon.mri.masks import check_mask_settings
     from napari_uqrecon.mri.sample import sample_path
 
     paths, folder = find_files(files or [sample_path()]), find_model(model, method)
     check_mask_settings(mask, acceleration)
     first_kind = kind_of(paths[0]) if len(paths) == 1 else "scan"
+    images = {path.absolute(): image_for(path, image, len(paths) == 1).absolute() for path in paths if image}
     if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
         raise UqreconError("there is no display; use `uqrecon predict`, or run this under xvfb-run with --screenshot")
     if first_kind != "result":
@@ -45,6 +51,7 @@ def view(
         raise UqreconError(f"the viewer needs Qt ({error}); install the `qt` extra, or `pip install PyQt6`") from error
     from napari_uqrecon.viewer.settings import Settings
 
-    run_viewer(paths, Settings(folder, method, acceleration, mask, seed, device, precision), screenshot)
+    settings = Settings(folder, method, acceleration, mask, seed, device, precision)
+    run_viewer(paths, settings, common.opener(key, axes, select), images, screenshot)
     if screenshot:
         common.say(f"Wrote {screenshot.absolute()}")

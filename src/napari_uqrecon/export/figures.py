@@ -1,28 +1,40 @@
-"""Plots, drawn without a window. Images are flipped top to bottom, as the viewer shows them."""
+"""Plots, drawn without a window. Images are turned as the viewer shows them."""
 
 import io
+import math
+import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
+from matplotlib.patches import Circle
 from scipy import ndimage
 
 from napari_uqrecon.analysis.map_metrics import BLUR_SIGMA, REMOVED_SHARES
-from napari_uqrecon.export.overlay import TOP_OVER_THRESHOLD, WHITE_OVER_BRIGHT, overlaid, overlay_colours
-from napari_uqrecon.io.arrays import Floats, bright_level
+from napari_uqrecon.analysis.shown_maps import shown_maps
+from napari_uqrecon.export.overlay import WHITE_OVER_BRIGHT, ColourScale, overlaid
+from napari_uqrecon.io.arrays import Floats, bright_level, display_bright
 from napari_uqrecon.io.atomic import write_bytes
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.map_kinds import KINDS, UNIT, sources
+from napari_uqrecon.io.orientation import Orientation
+from napari_uqrecon.io.prediction import Prediction, Provenance
 
 FORMATS = ("png", "pdf", "svg")
+CREATOR = "napari-uqrecon"
+MOST_ACROSS = 4
+CLOSE_UP_REACH = 24  # pixels
 
 
-def draw_curves(figure: Figure, curves: Mapping[str, Mapping[str, Sequence[float]]], stacked: bool = False) -> Figure:
+def draw_curves(figure: Figure, curves: Mapping[str, Mapping[str, Sequence[float]]], title: str = "") -> Figure:
     """Reliability and sparsification inside tissue, from each contender's `Curves` as a dict."""
-    reliability, sparsification = figure.subplots(*((2, 1) if stacked else (1, 2)))
+    reliability, sparsification = figure.subplots(1, 2)
+    figure.suptitle(_plain(title), fontsize=10)
     for label, curve in curves.items():
         predicted, observed = (100 * np.array(curve[name]) for name in ("predicted", "observed"))
         reliability.plot(predicted, observed, marker=".")
@@ -36,13 +48,13 @@ def draw_curves(figure: Figure, curves: Mapping[str, Mapping[str, Sequence[float
         title="Lower ranks errors better",
     )
     if curves:
-        figure.legend(loc="outside lower center" if stacked else "outside right center", fontsize="small")
+        figure.legend(loc="outside right center", fontsize="small")
     return figure
 
 
 def decomposition_figure(images: Mapping[str, Floats], maps: Mapping[str, Floats]) -> Figure:
     """Hu's Figure 3 for one slice, with every map on one scale."""
-    shown = {KINDS[name].title: maps[name] for name in sources(maps) if name != "true_error"}
+    shown = {KINDS[name].title: maps[name] for name in dict.fromkeys(["total_variance", *sources(maps)])}
     smoothed = np.sqrt(ndimage.gaussian_filter(maps["true_error"] ** 2, BLUR_SIGMA))
     shown = {"True error, smoothed": smoothed} | shown
     figure = Figure(figsize=(2.5 * (len(shown) + 2) + 1, 3.2), layout="constrained")
@@ -60,35 +72,87 @@ def decomposition_figure(images: Mapping[str, Floats], maps: Mapping[str, Floats
     return figure
 
 
-def overlay_figure(
-    cells: Sequence[tuple[str, Floats, Floats | None]],
-    bright: float,
-    threshold: float,
-    legend: str,
-    aspect: float = 1.0,
-    ring: tuple[float, float, float] | None = None,
-) -> Figure:
-    """Titled (row, column) images, each under its map in per cent. `ring` is a row, column and diameter."""
-    figure = Figure(figsize=(3.6 * len(cells) + 1, 4.2), layout="constrained")
-    axes = figure.subplots(1, len(cells), squeeze=False)[0]
-    for panel, (title, image, percent) in zip(axes, cells, strict=True):
-        picture = image if percent is None else overlaid(image, percent, bright, threshold)
-        panel.imshow(picture, cmap="gray", vmin=0, vmax=WHITE_OVER_BRIGHT * bright, origin="lower", aspect=aspect)
-        panel.set_title(_plain(title), fontsize=9)
+class Tile(NamedTuple):
+    """Arrays are (row, column), in the stored orientation."""
+
+    title: str
+    image: Floats
+    percent: Floats | None = None
+    ring: tuple[float, float, float] | None = None  # row, column and diameter
+    is_close_up: bool = False  # of the ring, which is then not drawn
+
+
+def overlay_figure(tiles: Sequence[Tile], bright: float, scale: ColourScale | None, made: Provenance) -> Figure:
+    n_rows = math.ceil(len(tiles) / MOST_ACROSS)
+    n_columns = math.ceil(len(tiles) / n_rows)
+    figure = Figure(figsize=(3.1 * n_columns + 1, 3.6 * n_rows), layout="constrained")
+    axes = figure.subplots(n_rows, n_columns, squeeze=False).ravel()
+    for panel in axes:
         panel.set_axis_off()
-        if ring:
-            angle, radius = np.linspace(0, 2 * np.pi), ring[2] / 2 + 6
-            outline = (ring[1] + radius * np.cos(angle), ring[0] + radius * np.sin(angle))
-            panel.plot(*outline, color="#57b5e8", linewidth=1, scalex=False, scaley=False)
-    colours = ListedColormap(overlay_colours()[:, :3])
-    scale = ScalarMappable(Normalize(threshold, TOP_OVER_THRESHOLD * threshold), colours)
-    figure.colorbar(scale, ax=axes, label=f"{legend} ({UNIT})", extend="max", shrink=0.8)
+    for panel, tile in zip(axes, tiles, strict=False):
+        _draw(panel, tile, bright, scale, made)
+    if scale:
+        _draw_bar(figure, list(axes), scale)
     return figure
+
+
+def result_figure(result: Prediction, index: int) -> Figure:
+    """For a notebook, which shows it as a picture with or without pyplot."""
+    made, maps = result.provenance, result.at(index)
+    bright = display_bright(result.zero_filled.__getitem__, len(result.done))
+    shown = shown_maps(maps, bright, made.interval_level)
+    names = [name for name in ("risk", "contradiction", "expected_error") if name in shown]
+    figure = _NotebookFigure(figsize=(3.8 * len(names) + 3.2, 4), layout="constrained")
+    first, *others = figure.subplots(1, len(names) + 1)
+    _draw(first, Tile("Reconstruction", maps["reconstruction"]), bright, None, made)
+    for panel, name in zip(others, names, strict=True):
+        _draw(panel, Tile(KINDS[name].title, maps["reconstruction"], shown[name]), bright, ColourScale.of(name), made)
+        _draw_bar(figure, [panel], ColourScale.of(name))
+    caution = " THE MAPS MAY NOT HOLD." * bool(made.warnings)
+    figure.suptitle(_plain(f"{made.source}, index {index}: {made.label}.{caution}"), fontsize=10)
+    return figure
+
+
+class _NotebookFigure(Figure):
+    def _repr_png_(self) -> bytes:
+        return figure_bytes(self)
+
+
+def _draw(panel: Axes, tile: Tile, bright: float, scale: ColourScale | None, made: Provenance) -> None:
+    view = Orientation.upright(made.affine)
+    _, row_mm, column_mm = view.ordered(made.spacing_mm or (1, 1, 1))
+    picture = view.shown(tile.image)
+    if scale and tile.percent is not None:
+        picture = overlaid(picture, view.shown(tile.percent), bright, scale)
+    white, aspect = WHITE_OVER_BRIGHT * bright, row_mm / column_mm
+    panel.imshow(
+        picture, cmap="gray", vmin=0, vmax=white, aspect=aspect, interpolation="bicubic" if tile.is_close_up else None
+    )
+    panel.set_title(_plain(textwrap.fill(tile.title, 40)), fontsize=9)
+    panel.set_axis_off()
+    if tile.ring:
+        _, row, column, _ = np.linalg.solve(view.to_stored(tile.image.shape), [0, *tile.ring[:2], 1])
+        radius = tile.ring[2] / 2 + 6
+        if tile.is_close_up:
+            reach = max(CLOSE_UP_REACH, 1.5 * radius)
+            panel.set(xlim=(column - reach, column + reach), ylim=(row + reach / aspect, row - reach / aspect))
+        else:
+            panel.add_patch(Circle((column, row), radius, fill=False, color="#57b5e8", linewidth=1.2))
+    if made.affine and not tile.is_close_up:
+        for side, place in (("left", 0.02), ("right", 0.94)):
+            panel.text(place, 0.5, view.edges(made.affine)[side], color="#57b5e8", transform=panel.transAxes)
+
+
+def _draw_bar(figure: Figure, axes: list[Axes], scale: ColourScale) -> None:
+    colours = ScalarMappable(Normalize(0, 1), ListedColormap(scale.bar()[0] / 255))
+    bar = figure.colorbar(colours, ax=axes, shrink=0.8, extend="max")
+    bar.set_ticks([place for place, _ in scale.ticks], labels=[text for _, text in scale.ticks], fontsize=8)
+    bar.set_label(textwrap.fill(scale.label, 40), fontsize=8)
 
 
 def figure_bytes(figure: Figure, kind: str = "png", dpi: int = 100) -> bytes:
     content = io.BytesIO()
-    figure.savefig(content, format=kind, dpi=dpi)
+    figure.savefig(content, format=kind, dpi=dpi, metadata={"Software" if kind == "png" else "Creator": CREATOR})
     return content.getvalue()
 
 

@@ -1,75 +1,71 @@
-"""One result as an HTML report of its flagged regions."""
+"""One result as an HTML report: a summary, the reader's marks, and the suspect regions close up."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
+from napari_uqrecon.analysis import sentences
 from napari_uqrecon.analysis.regions import Region, suspect_regions
-from napari_uqrecon.export.figures import overlay_figure
-from napari_uqrecon.export.overlay import NOT_SAFE
+from napari_uqrecon.analysis.shown_maps import shown_maps
+from napari_uqrecon.export.figures import Tile, overlay_figure
+from napari_uqrecon.export.overlay import NOT_SAFE, ColourScale
 from napari_uqrecon.export.pages import MADE_BY, write_page
-from napari_uqrecon.io.arrays import Floats, display_bright
-from napari_uqrecon.io.map_kinds import KINDS, percent_maps
+from napari_uqrecon.io.arrays import display_bright
 from napari_uqrecon.io.output import Output, starts_with_all
 from napari_uqrecon.io.prediction import Prediction
-from napari_uqrecon.io.review import Mark, Place
+from napari_uqrecon.io.review import Mark, Place, Review
+from napari_uqrecon.io.words import counted
 
 MOST_SHOWN = 8
-OVERLAYS = ("expected_error", "survival")
-FINDING_SIZES = (3, 12)  # pixels
 
 
-def write_report(prediction: Prediction, path: Path, threshold: float, marks: Sequence[Mark], overwrite: bool) -> None:
+def write_report(
+    prediction: Prediction, path: Path, overlay: str, scale: ColourScale, marks: Sequence[Mark], overwrite: bool
+) -> None:
     output = Output.file(
         path, "a report", lambda found: starts_with_all(found, MADE_BY, "<title>Uncertainty"), overwrite
     )
     images, made = prediction.reconstruction, prediction.provenance
     bright = display_bright(prediction.zero_filled.__getitem__, len(images))
-    _, row_mm, column_mm = made.spacing_mm or (1, 1, 1)
 
-    def view(index: int, ring: tuple[float, float, float] | None) -> object:
-        maps = percent_maps(prediction.at(index), bright)
-        cells: list[tuple[str, Floats, Floats | None]] = [("Reconstruction", images[index], None)]
-        cells += [(KINDS[name].title, images[index], maps[name]) for name in OVERLAYS if name in maps]
+    def section(title: str, index: int, at: Region | Place | None = None) -> dict[str, object]:
+        image, percent = images[index], shown_maps(prediction.at(index), bright, made.interval_level)[overlay]
+        if at:
+            ring = (at.row, at.column, at.diameter)
+            tiles = [Tile("Where", image, None, ring), Tile("Close up", image, None, ring, True)]
+            tiles.append(Tile("With colour", image, percent, ring, True))
+        else:
+            ring, tiles = None, [Tile("Reconstruction", image), Tile("With colour", image, percent)]
         if prediction.reference is not None:
-            cells.append(("Reference", prediction.reference[index], None))
-        return overlay_figure(cells, bright, threshold, "Colour", row_mm / column_mm, ring)
+            tiles.append(Tile("Reference, fully sampled", prediction.reference[index], None, ring, bool(at)))
+        text = sentences.spot_text(prediction, bright, index, at.row, at.column, at.diameter) if at else ""
+        return {"title": title, "text": text, "figure": overlay_figure(tiles, bright, scale, made)}
 
-    def spot(index: int, row: int, column: int, diameter: float) -> str:
-        found = prediction.finding(index, row, column, size := float(np.clip(round(diameter), *FINDING_SIZES)))
-        if found is None:
-            return ""
-        contrast, lower, upper = (100 * value / bright for value in (found.contrast, found.lower, found.upper))
-        return (
-            f"Over {size:g} pixels, the contrast here is {contrast:+.0f} %, "
-            f"and with full sampling likely {lower:+.0f} to {upper:+.0f} %. "
-            f"A small lesion would keep {prediction.survival[index, row, column]:.0%} of its contrast."
-        )
-
-    def section(title: str, at: Region | Place) -> tuple[str, str, object]:
-        is_inside = at.row < images.shape[1] and at.column < images.shape[2]
-        text = spot(at.index, at.row, at.column, at.diameter) if is_inside else ""
-        return title, text, view(at.index, (at.row, at.column, at.diameter))
-
-    doubt = "expected error" if prediction.survival is None else "contrast in doubt"
-    views = [
-        section(f"{rank}. Slice {region.index}: {doubt} up to {100 * region.peak_doubt:.1f} %", region)
-        for rank, region in enumerate(suspect_regions(prediction, bright)[:MOST_SHOWN], 1)
-    ]
-    views += [
-        section(f"Marked {mark.verdict or 'with a note'}: slice {at.index}", at)
+    regions, n_slices = suspect_regions(prediction, bright), len(images)
+    placed = [
+        (mark, at)
         for mark in marks
-        if (at := mark.place) and at.index < len(images)
+        if (at := mark.place) and all(a < n for a, n in zip((at.index, at.row, at.column), images.shape, strict=True))
     ]
-    views = views or [("No region stands out. This is the middle slice.", "", view(len(images) // 2, None))]
+    middle = n_slices // 2
     with output.writing() as draft:
         write_page(
             draft / path.name,
             "result.html",
             made=made,
+            headline=sentences.headline(made, made.quality.survival if made.quality else None),
+            sampling=sentences.sampling_text(made),
+            verdict=Review(marks=tuple(marks)).verdict_on(made.label),
+            n_regions=counted(len(regions), "suspect region"),
             marks=marks,
-            views=views,
-            threshold=threshold,
+            marked=[
+                section(f"Marked {mark.verdict or 'with a note'}: slice {at.index + 1}", at.index, at)
+                for mark, at in placed
+            ],
+            overview=section(sentences.slice_text(middle, n_slices).capitalize(), middle),
+            regions=[
+                section(f"{rank}. Slice {region.index + 1}: {region}", region.index, region)
+                for rank, region in enumerate(regions[:MOST_SHOWN], 1)
+            ],
+            scale=scale,
             not_safe=NOT_SAFE,
         )

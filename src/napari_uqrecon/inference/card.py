@@ -7,16 +7,18 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io import plugins
+from napari_uqrecon.io.errors import UqreconError, check_type
 from napari_uqrecon.io.schema import Schema, StoredSchema
 from napari_uqrecon.networks.architectures import Backbone, NetworkSpec
 from napari_uqrecon.trust.cohort import Cohort
 from napari_uqrecon.trust.fit_check import FitRanges
-from napari_uqrecon.trust.scales import AnswerScales, Calibration
+from napari_uqrecon.trust.scales import AnswerScales, Calibration, ImageScales
 
 CARD_NAME = "model.json"
 PRETRAINED = Path(__file__).parents[1] / "pretrained"
 SHIPPED = ("adaptive-cs", "unet")  # in order of preference
+RELEASED_HASHES = ("5e42546dca4ba751", "3e82d24d152ea487")  # of the models that earlier releases shipped
 DEFAULT_METHOD = "distilled"
 NetworkName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9.-]*$")]
 
@@ -33,6 +35,7 @@ class MethodEntry(Schema):
     fit_ranges: FitRanges
     reduced_precision: bool  # whether it was shown to change nothing that a reader would see
     answers: AnswerScales | None = None
+    images: ImageScales = ImageScales()  # from `calibrate --image`
 
 
 class ModelCard(StoredSchema):
@@ -60,6 +63,11 @@ class ModelCard(StoredSchema):
         return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:16]
 
     @property
+    def method_names(self) -> list[str]:
+        """With those that plugins add."""
+        return list(dict.fromkeys([*self.methods, *plugins.offered(plugins.METHODS)]))
+
+    @property
     def default_method(self) -> str:
         return next((name for name in (DEFAULT_METHOD, "two-stage") if name in self.methods), next(iter(self.methods)))
 
@@ -78,13 +86,14 @@ def shipped_models() -> dict[str, Path]:
 
 def find_model(model: str | os.PathLike[str] | None, method: str | None = None) -> Path:
     """The folder of a shipped name or a path. With neither, the first shipped model that has `method`."""
+    check_type(model, "model", str | os.PathLike | None, "a shipped model's name or a model folder")
     shipped = shipped_models()
     if model is None:
         cards = {folder: read_card(folder) for folder in shipped.values()}
         for folder, card in cards.items():
-            if (method or DEFAULT_METHOD) in card.methods:
+            if (method or DEFAULT_METHOD) in card.method_names:
                 return folder
-        known = dict.fromkeys(name for card in cards.values() for name in card.methods)
+        known = dict.fromkeys(name for card in cards.values() for name in card.method_names)
         raise UqreconError(f"unknown method {method!r}; choose from {', '.join(known)}")
     folder = Path(model).expanduser()
     is_folder = (folder / CARD_NAME).is_file()

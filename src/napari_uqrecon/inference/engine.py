@@ -8,6 +8,7 @@ import torch
 
 from napari_uqrecon.inference.devices import reduced_precision
 from napari_uqrecon.io.errors import UqreconError, is_lack_of_memory
+from napari_uqrecon.methods import all_methods
 from napari_uqrecon.methods.base import Estimate, Method, Networks
 from napari_uqrecon.methods.shared import SharedWork
 from napari_uqrecon.mri.batched import tensors_in
@@ -51,7 +52,7 @@ class Engine:
         networks = replace(self.networks, shared=shared, scope=(self.model, reduced, *batch))
         measurement = Measurement.join(batch).map(self._to_device)
         with reduced_precision(self.device, reduced):
-            estimate = self.method.estimate(networks, measurement)
+            estimate = self._estimated(networks, measurement)
             if network := networks.by_name.get(motion.NETWORK):
                 look = partial(motion.look_for_motion, network, measurement, estimate.reconstruction)
                 found = networks.once((motion.NETWORK, estimate.reconstruction), look)
@@ -65,6 +66,25 @@ class Engine:
                 return self._estimate_batch(batch, False, shared)
             raise UqreconError(f"{self.method.name} gives non-finite values")
         return [estimate.item(index) for index in range(len(batch))]
+
+    def _estimated(self, networks: Networks, measurement: Measurement) -> Estimate:
+        """A plugin's faults are refusals that name it."""
+        if self.method.name in all_methods():
+            return self.method.estimate(networks, measurement)
+        try:
+            estimate = self.method.estimate(networks, measurement)
+            if (
+                not estimate.mean.shape == estimate.variance.shape == measurement.image.shape
+                or estimate.variance.min() < 0
+            ):
+                raise ValueError(
+                    f"its image and variance must be {tuple(measurement.image.shape)}, and the variance not negative"
+                )
+        except Exception as error:
+            if is_lack_of_memory(error):
+                raise
+            raise UqreconError(f"the plugin {self.method.name!r} failed: {error!r}") from error
+        return estimate
 
     def _to_device(self, tensor: torch.Tensor) -> torch.Tensor:
         if self.device.type == "cuda":

@@ -3,22 +3,25 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
+import xxhash
 
-from napari_uqrecon.inference.card import ModelCard
+from napari_uqrecon.inference.card import MethodEntry, ModelCard
 from napari_uqrecon.inference.engine import Engine
 from napari_uqrecon.inference.threads import map_slices, n_workers_for
-from napari_uqrecon.io.arrays import Complexes, display_bright
+from napari_uqrecon.io.arrays import Complexes, Floats, display_bright
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.prediction import Prediction, Provenance, SliceMaps, result_output, writing_result
 from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.io.volume import Volume
 from napari_uqrecon.methods.base import Estimate
 from napari_uqrecon.methods.shared import SharedWork
+from napari_uqrecon.mri.matching import MatchedImage, match
 from napari_uqrecon.mri.measurement import Measurement
 from napari_uqrecon.mri.zero_filled import zero_fill
 from napari_uqrecon.trust.fit_check import Readings, hold_tissue
@@ -39,13 +42,20 @@ class SliceNotes(NamedTuple):
 
 class Predictor:
     def __init__(
-        self, volume: Volume, sampling: Sampling, card: ModelCard, engine: Engine, provenance: Provenance
+        self,
+        volume: Volume,
+        sampling: Sampling,
+        card: ModelCard,
+        entry: MethodEntry,
+        engine: Engine,
+        provenance: Provenance,
     ) -> None:
         self.volume, self.sampling, self.card = volume, sampling, card
         self.engine, self._provenance = engine, provenance
-        entry, level = card.methods[provenance.method], provenance.interval_level
+        level = provenance.interval_level
         scales = entry.calibration.scales(card.backbone.sees(sampling), level)
-        self.calibrated = Calibrated(scales, entry.fit_ranges, entry.answers, level)
+        self.calibrated = Calibrated(scales, entry.fit_ranges, entry.answers, level, entry.images)
+        self.image: MatchedImage | None = None  # that was made elsewhere
         self._seen: dict[int, SliceNotes] = {}
         self.seconds = 0.0  # that its slices would have taken with no other method to share work with
 
@@ -58,7 +68,7 @@ class Predictor:
         seen, calibrated = dict(sorted(self._seen.copy().items())), self.calibrated
         readings, is_whole = [notes.readings for notes in seen.values()], len(seen) == self.volume.n_slices
         changes: dict[str, object] = {
-            "warnings": (*self._provenance.warnings, *calibrated.ranges.warnings(readings)),
+            "warnings": (*self._provenance.warnings, *calibrated.ranges.warnings(readings, self.volume.is_in_doubt)),
             "raised_share": float(np.mean([notes.raised_share for notes in seen.values()] or 0)),
             "widened_slices": tuple(index for index, notes in seen.items() if calibrated.ranges.widens(notes.readings)),
             "source_fingerprint": self.volume.fingerprint if is_whole else "",
@@ -67,6 +77,23 @@ class Predictor:
             sums = [notes.sums for notes in seen.values()]
             changes["quality"] = quality_of(sums, hold_tissue(readings), calibrated.answers, calibrated.level)
         return self._provenance.model_copy(update=changes)
+
+    def check(self, images: Floats, origin: Path) -> None:
+        """From now on, give the maps of this reconstruction in place of our own."""
+        volume = self.volume
+        indices = sorted({volume.n_slices * n // 8 for n in (2, 4, 5)})
+        found = map_slices(lambda index: self.maps_of(self.measure(index))[0], indices)
+        self.image = match(
+            images,
+            dict(zip(indices, found, strict=True)),
+            volume.n_slices,
+            self.sampling,
+            volume.grid_shape,
+            str(origin),
+        )
+        made, name = self._provenance, origin.name.encode(errors="replace").decode()
+        changes = {"image": name, "image_id": xxhash.xxh3_64_hexdigest(images.tobytes())}
+        self._provenance = made.model_copy(update=changes | {"notes": (*made.notes, self.image.note)})
 
     def bright(self) -> float:
         volume = self.volume
@@ -92,10 +119,10 @@ class Predictor:
         return self.card.backbone.read_around(self.volume.read_kspace, index, self.volume.n_slices)
 
     def measure(self, index: int, shared: SharedWork | None = None) -> Measurement:
-        backbone, sampling = self.card.backbone, self.sampling
+        backbone, sampling, keeps_kspace = self.card.backbone, self.sampling, self.engine.method.reads_kspace
         measurement = (shared or SharedWork()).once(
-            (index, backbone, sampling.measured.tobytes()),
-            lambda: backbone.measure(self.kspaces(index), sampling, self.volume.image_shape),
+            (index, backbone, sampling.measured.tobytes(), keeps_kspace),
+            lambda: backbone.measure(self.kspaces(index), sampling, self.volume.image_shape, keeps_kspace),
         )
         low, high = DEVIATION_LIMITS
         if (deviation := measurement.deviation.item()) and not low <= deviation <= high:
@@ -111,11 +138,17 @@ class Predictor:
         except UqreconError as error:
             raise UqreconError(f"{self.volume.path}: {error}") from error
 
-    def maps_of(self, measurement: Measurement, estimate: Estimate | None = None) -> tuple[SliceMaps, SliceNotes]:
-        """Of any one measurement of this scan, such as a slice with a lesion added. Nothing is recorded."""
+    def maps_of(
+        self, measurement: Measurement, estimate: Estimate | None = None, index: int | None = None
+    ) -> tuple[SliceMaps, SliceNotes]:
+        """Of any one measurement of this scan, such as a slice with a lesion added. Nothing is recorded.
+
+        Given its slice, they are those of the image that is checked, if there is one.
+        """
         estimate = estimate or self.estimate([measurement])[0]
         readings = Readings.of(measurement, estimate.motion_odds)
-        maps, sums = self.calibrated.maps(measurement, estimate, readings)
+        image_over = partial(self.image.over, index) if self.image and index is not None else None
+        maps, sums = self.calibrated.maps(measurement, estimate, readings, image_over)
         remainder = maps.get("bias_noise_variance")
         raised_share = 0.0 if remainder is None or readings.is_empty else float((remainder == 0).mean())
         return maps, SliceNotes(readings, raised_share, sums)
@@ -125,7 +158,7 @@ class Predictor:
         measurements, found = [self.measure(*pair) for pair in slices.items()], []
         estimates = self.estimate(measurements, next(iter(slices.values())))
         for index, measurement, estimate in zip(slices, measurements, estimates, strict=True):
-            maps, self._seen[index] = self.maps_of(measurement, estimate)
+            maps, self._seen[index] = self.maps_of(measurement, estimate, index)
             found.append(maps)
         return found
 

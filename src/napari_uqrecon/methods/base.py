@@ -76,6 +76,9 @@ class Method:
     name: str
     summary: str
     estimate: Callable[[Networks, Measurement], Estimate]
+    # For a plugin's method.
+    borrows: str | None = None  # the model's method whose networks it is given
+    reads_kspace: bool = False
 
 
 def spread_of(members: Sequence[Reconstruction]) -> Estimate:

@@ -7,6 +7,7 @@ bring the image back to the data under that weighting.
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +16,6 @@ from torch.nn import functional
 from napari_uqrecon.io.arrays import centre_crop
 from napari_uqrecon.mri.encoding import Encoding
 from napari_uqrecon.mri.measurement import Measurement
-from napari_uqrecon.networks.architectures import AdaptiveCsArchitecture, NetworkSpec
 from napari_uqrecon.networks.evidence import aliasing_exposure, half_images, sampling_density, thinly_sampled_content
 from napari_uqrecon.networks.layers import as_features, as_pixels
 from napari_uqrecon.networks.reconstruction import PhysicsNetwork, Reconstruction
@@ -26,6 +26,20 @@ N_FINAL_MAPS = 16
 N_PASSED_FEATURES = 8
 SECOND_SET_RANGE = (0.5, 0.9)  # eigenvalues over which the second set of maps fades in
 DENSE_REACH = 4  # lines
+
+
+class Design(NamedTuple):
+    """As its architecture describes them."""
+
+    blocks: int
+    channels: int
+    pools: int
+    patch: int
+    slices: int
+    solver_steps: int
+    n_weight_sets: int
+    whitens: bool
+    follows_phase: bool
 
 
 @dataclass(frozen=True)
@@ -39,17 +53,17 @@ class _Course:
 
 
 class AdaptiveCsNet(PhysicsNetwork):
-    def __init__(self, design: AdaptiveCsArchitecture, spec: NetworkSpec) -> None:
+    def __init__(self, design: Design, n_heads: int, dropout: float, reconstructs: bool) -> None:
         super().__init__()
-        self.design, self.reconstructs = design, spec.reconstructs
-        block = partial(ThresholdedUnet, channels=design.channels, patch=design.patch, dropout=spec.dropout)
+        self.design, self.reconstructs = design, reconstructs
+        block = partial(ThresholdedUnet, channels=design.channels, patch=design.patch, dropout=dropout)
         n_facts, n_outputs = 2 + 2 * design.follows_phase, design.slices * 2 * (3 + design.follows_phase)
         self.blocks = nn.ModuleList(
             block(design.slices * N_STATE_MAPS + n_facts + 1, n_outputs, pools=design.pools, is_last=False)
             for _ in range(design.n_weight_sets)
         )
         self.log_weights = nn.Parameter(torch.full((design.blocks,), -3.0))
-        self.final = block(N_FINAL_MAPS + n_facts, spec.outputs + 1, pools=1, is_last=True)
+        self.final = block(N_FINAL_MAPS + n_facts, n_heads + 1, pools=1, is_last=True)
         self.to(memory_format=torch.channels_last)
 
     def forward(self, measurement: Measurement) -> Reconstruction:

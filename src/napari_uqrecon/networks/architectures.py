@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import Field
 
+from napari_uqrecon.io import plugins
 from napari_uqrecon.io.arrays import Complexes
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.sampling import Sampling
@@ -32,17 +33,24 @@ class Architecture(Schema):
         raise NotImplementedError
 
     def reads(self, measurement: "Measurement") -> "Measurement":
-        """With what this backbone needs of it, and without what it does not."""
-        return measurement.without_kspace()
+        """With what this backbone needs of it."""
+        return measurement
+
+    @property
+    def reads_kspace(self) -> bool:
+        return False
 
     def sees(self, sampling: Sampling) -> Sampling:
         """One that has not learned to fill in partial Fourier takes the missing side for padding."""
-        return sampling
+        return sampling.by_columns
 
-    def measure(self, kspaces: Sequence[Complexes], sampling: Sampling, image_shape: tuple[int, int]) -> "Measurement":
+    def measure(
+        self, kspaces: Sequence[Complexes], sampling: Sampling, image_shape: tuple[int, int], keeps_kspace: bool = False
+    ) -> "Measurement":
         from napari_uqrecon.mri.measurement import Measurement
 
-        return self.reads(Measurement.of(kspaces, self.sees(sampling), image_shape))
+        measurement = self.reads(Measurement.of(kspaces, self.sees(sampling), image_shape))
+        return measurement if keeps_kspace or self.reads_kspace else measurement.without_kspace()
 
     def read_around(self, read: Callable[[int], Complexes], index: int, n_slices: int) -> list[Complexes]:
         """A slice's k-space amid the neighbours that are reconstructed with it. End slices repeat."""
@@ -105,22 +113,23 @@ class AdaptiveCsArchitecture(Architecture):
     follows_phase: bool = False  # trusts real and imaginary parts apart, and so can fill in partial Fourier
 
     def build(self, spec: "NetworkSpec") -> "nn.Module":
-        from napari_uqrecon.networks.adaptive_cs import AdaptiveCsNet
+        from napari_uqrecon.networks.adaptive_cs import AdaptiveCsNet, Design
 
-        return AdaptiveCsNet(self, spec)
+        design = Design(*(getattr(self, name) for name in Design._fields))
+        return AdaptiveCsNet(design, spec.outputs, spec.dropout, spec.reconstructs)
 
     @property
     def n_evidence(self) -> int:
         return 15 + self.follows_phase
 
     def sees(self, sampling: Sampling) -> Sampling:
-        return sampling.completed if self.follows_phase else sampling
+        return sampling.by_columns.completed if self.follows_phase else sampling.by_columns
 
     def reads(self, measurement: "Measurement") -> "Measurement":
         from napari_uqrecon.mri.compression import CoilLimits
 
         limits = CoilLimits(self.coils, self.row_coils, self.least_wrapped)
-        return measurement.with_coil_maps(limits, self.whitens).without_kspace()
+        return measurement.with_coil_maps(limits, self.whitens)
 
     @property
     def reach(self) -> int:
@@ -157,6 +166,10 @@ class VarnetArchitecture(Architecture):
         return measurement
 
     @property
+    def reads_kspace(self) -> bool:
+        return True
+
+    @property
     def least_parameters(self) -> int:
         return 9 * (
             self.cascades * (self.channels << self.pools) ** 2
@@ -175,12 +188,21 @@ def register_network(label: str, build: "Callable[[], nn.Module]") -> None:
 class CustomArchitecture(Architecture):
     name: Literal["custom"] = "custom"
     label: str
+    takes_kspace: bool = False  # it is a PhysicsNetwork
+
+    @property
+    def reads_kspace(self) -> bool:
+        return self.takes_kspace
 
     def build(self, spec: "NetworkSpec") -> "nn.Module":
         _require_plain(self.name, spec)
-        if self.label not in CUSTOM_BUILDERS:
-            raise UqreconError(f"the network {self.label!r} is a custom one; call register_network for it first")
-        return CUSTOM_BUILDERS[self.label]()
+        if self.label in CUSTOM_BUILDERS:
+            return CUSTOM_BUILDERS[self.label]()
+        if self.label not in plugins.offered(plugins.NETWORKS):
+            raise UqreconError(
+                f"the network {self.label!r} is a custom one; install its plugin, or call register_network for it first"
+            )
+        return plugins.load(plugins.NETWORKS, self.label)()
 
 
 def _require_plain(name: str, spec: "NetworkSpec") -> None:

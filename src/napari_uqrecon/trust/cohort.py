@@ -6,6 +6,7 @@ from typing import Protocol, Self
 from napari_uqrecon.io.identity import UNKNOWN_PATIENT, count_patients, key_name, key_path, keyed, plain_hash
 from napari_uqrecon.io.schema import Schema
 from napari_uqrecon.io.volume import Volume
+from napari_uqrecon.io.words import counted
 
 LEAST_PATIENTS = 9  # for a guarantee
 
@@ -53,7 +54,7 @@ class Cohort(Schema):
     @property
     def size(self) -> str:
         n_patients = len(self.patients) if self.n_patients is None else self.n_patients
-        return f"{n_patients} patient(s)" if n_patients else "an unknown number of patients"
+        return counted(n_patients, "patient") if n_patients else "an unknown number of patients"
 
     @property
     def promise(self) -> str:
@@ -70,6 +71,16 @@ class Cohort(Schema):
         plain = plain_hash(volume.patient_id or volume.path.stem)
         by_id = self.patients and self.knows_ids and (keyed(plain) if self.key else plain) in self.patients
         return bool(by_id) or volume.content_id in self.scans
+
+    def with_those_of(self, earlier: "Cohort | None") -> Self:
+        """For a model that began as another. Pseudonyms under another key would never be met again."""
+        if earlier is None:
+            return self
+        theirs = earlier.with_pseudonyms().patients if earlier.knows_ids else ()
+        patients, scans = (
+            tuple(sorted({*own, *more})) for own, more in ((self.patients, theirs), (self.scans, earlier.scans))
+        )
+        return self.model_copy(update={"patients": patients, "scans": scans})
 
     def with_pseudonyms(self) -> Self:
         """From format version 1, whose hashes must not be passed on."""

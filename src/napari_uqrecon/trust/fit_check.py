@@ -11,6 +11,7 @@ from pydantic import PositiveFloat, PositiveInt
 from napari_uqrecon.io.arrays import bright_level
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.schema import Schema
+from napari_uqrecon.io.words import counted
 from napari_uqrecon.trust.tissue import Tissue, body_level
 
 if TYPE_CHECKING:
@@ -22,10 +23,12 @@ COIL_MARGIN = 2.0
 NOISE_MARGIN = 1.5
 CENTRE_MARGIN = 1.5
 LEAST_CENTRE_LINES = 4
+AMPLE_CENTRE_LINES = 20  # however small a share of the lines they are
 MOST_SKIPPED_ROWS = 0.2
 LEAST_SPIKE = 0.002  # of bright tissue; weaker ones cannot be seen
 FALSE_ALARMS = 0.04  # of the calibration slices, taken for moved
 LEAST_MOTION = 0.0  # log odds
+MOTION_RAMP = 2.0  # log odds past the limit, over which the widening grows from nothing to all
 MOVED_SHARE = 0.2  # of a scan's slices; fewer are widened without a warning
 
 
@@ -38,6 +41,7 @@ class Readings:
     skipped_row_share: float
     centre_lines: int
     centre_share: float  # of the measured lines
+    unfilled_share: float  # of k-space, that partial Fourier left out and the backbone does not fill in
     n_coils: int
     noise: float
     spike: float
@@ -59,6 +63,7 @@ class Readings:
             skipped_row_share=sampling.skipped_row_share,
             centre_lines=sampling.centre_lines,
             centre_share=sampling.centre_lines / len(sampling.measured_columns),
+            unfilled_share=sampling.partial_share if sampling.wanted is None else 0,
             n_coils=measurement.n_coils,
             noise=measurement.noise.item() / bright,
             spike=measurement.spike.item() / bright,
@@ -100,8 +105,14 @@ class FitRanges(Schema):
         """A factor for one slice's errors, where it lies past the calibrated acceleration."""
         return max(1.0, readings.acceleration / self.accelerations[1])
 
+    def motion_share(self, readings: Readings) -> float:
+        """How much of the error that motion would give is added to the maps."""
+        if readings.motion is None or self.most_motion is None:
+            return 0.0
+        return float(np.clip((readings.motion - self.most_motion) / MOTION_RAMP, 0, 1))
+
     def sees_motion(self, readings: Readings) -> bool:
-        return readings.motion is not None and self.most_motion is not None and readings.motion > self.most_motion
+        return self.motion_share(readings) > 0
 
     def widens(self, readings: Readings) -> bool:
         is_odd = self.widening(readings) > 1 or readings.spike > LEAST_SPIKE or self.sees_motion(readings)
@@ -111,8 +122,11 @@ class FitRanges(Schema):
         slices = _with_tissue(slices)
         return sum(map(self.sees_motion, slices)) > MOVED_SHARE * len(slices)
 
-    def warnings(self, slices: Sequence[Readings]) -> list[str]:
-        """Why the maps of a scan, of which these slices have been seen, may not hold."""
+    def warnings(self, slices: Sequence[Readings], has_other_cause: bool = False) -> list[str]:
+        """Why the maps of a scan, of which these slices have been seen, may not hold.
+
+        Where the file itself is in doubt, spikes and motion are not blamed.
+        """
         slices = [readings for readings in slices if not readings.is_empty]
         if not slices:
             return []
@@ -122,24 +136,34 @@ class FitRanges(Schema):
             found.append(
                 f"The acceleration, {first.acceleration:.1f}x, is outside the calibrated {low:.1f}x to {high:.1f}x."
             )
-        least_share = self.least_centre_share / CENTRE_MARGIN
+        is_narrow = (
+            first.centre_share < self.least_centre_share / CENTRE_MARGIN and first.centre_lines < AMPLE_CENTRE_LINES
+        )
+        if first.unfilled_share:
+            found.append(
+                f"Partial Fourier left out {first.unfilled_share:.0%} of k-space. This model does not fill that in, "
+                "and its maps do not count the blur."
+            )
         if first.skipped_row_share > MOST_SKIPPED_ROWS:
-            found.append("The mask skips whole rows, which no model is calibrated for. Are rows and columns swapped?")
+            found.append("The mask skips whole rows as well as columns, which no model is calibrated for.")
         elif not (self.point_masks if first.is_2d else self.column_masks):
             found.append(f"The model is not calibrated for {'2-D' if first.is_2d else 'column'} masks.")
-        elif first.centre_lines < LEAST_CENTRE_LINES or (not first.is_2d and first.centre_share < least_share):
+        elif first.centre_lines < LEAST_CENTRE_LINES or (is_narrow and not first.is_2d):
             found.append("The sampled centre of k-space is narrower than any that the model is calibrated for.")
         low, high = self.coils
         if not low / COIL_MARGIN < first.n_coils <= high * COIL_MARGIN:
-            found.append(f"The scan has {first.n_coils} coil(s), and the model is calibrated for {low} to {high}.")
+            found.append(
+                f"The scan has {counted(first.n_coils, 'coil')}, and the model is calibrated for {low} to {high}."
+            )
         if np.median([readings.noise for readings in _with_tissue(slices)]) > self.most_noise * NOISE_MARGIN:
             found.append("The scan is noisier than any that the model is calibrated for.")
+        if has_other_cause:
+            return found
         if n_spiked := sum(readings.spike > LEAST_SPIKE for readings in slices):
-            found.append(f"k-space has a spike in {n_spiked} slice(s), which lays stripes over the image.")
+            found.append(f"k-space has a spike in {counted(n_spiked, 'slice')}, which lays stripes over the image.")
         if self.has_moved(slices):
-            found.append(
-                f"{sum(map(self.sees_motion, _with_tissue(slices)))} slice(s) show ghosts like those of motion."
-            )
+            n_moved = sum(map(self.sees_motion, _with_tissue(slices)))
+            found.append(f"There are ghosts like those of motion in {counted(n_moved, 'slice')}.")
         return found
 
 

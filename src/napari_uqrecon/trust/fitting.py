@@ -14,9 +14,8 @@ from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.methods.base import Estimate
 from napari_uqrecon.trust.maps import half_widths
-from napari_uqrecon.trust.scales import LEVELS, Calibration, Knot
+from napari_uqrecon.trust.scales import LEVELS, MOST_PIXELS_A_SLICE, Calibration, Knot
 
-MOST_PIXELS_A_SLICE = 2000
 TINY = 1e-12
 
 

@@ -1,5 +1,6 @@
 """From a method's raw estimate to the calibrated maps of a result."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,8 +13,9 @@ from napari_uqrecon.io.map_kinds import KINDS
 from napari_uqrecon.methods.base import Estimate
 from napari_uqrecon.mri.measurement import Measurement
 from napari_uqrecon.trust.fit_check import FitRanges, Readings
+from napari_uqrecon.trust.outside_image import checked_maps
 from napari_uqrecon.trust.quality import SliceSums
-from napari_uqrecon.trust.scales import AnswerScales, Scales
+from napari_uqrecon.trust.scales import AnswerScales, ImageScales, Scales
 from napari_uqrecon.trust.tissue import Tissue
 
 MOST_SURVIVAL = 1.1  # a network may sharpen a lesion past its true contrast
@@ -27,31 +29,52 @@ class Calibrated:
     ranges: FitRanges
     answers: AnswerScales | None
     level: float
+    for_images: ImageScales
 
     def maps(
-        self, measurement: Measurement, raw: Estimate, readings: Readings
+        self,
+        measurement: Measurement,
+        raw: Estimate,
+        readings: Readings,
+        image_over: Callable[[Floats, Floats], Floats] | None = None,
     ) -> tuple[dict[str, Floats], SliceSums | None]:
-        """One slice's (row, column) maps in the file's units, widened where the fit check calls for it."""
+        """One slice's (row, column) maps in the file's units, widened where the fit check calls for it.
+
+        `image_over` lays an image that was made elsewhere over ours, and the maps are then that image's.
+        """
         widening, deviation, estimate = self.ranges.widening(readings), measurement.deviation.item(), raw
         scales = self.scales.widened(widening)
         if spike := measurement.spike.item():
             estimate = _with_added_variance(estimate, spike**2 / scales.variance)
-        if estimate.motion and self.ranges.sees_motion(readings):
+        if estimate.motion and (share := self.ranges.motion_share(readings)):
             # That network gives the error itself, which the method's own scale must not multiply.
             wanted = estimate.motion[1] / self.scales.error**2
-            estimate = _with_added_variance(estimate, (wanted - estimate.variance).clamp(min=0))
+            estimate = _with_added_variance(estimate, share * (wanted - estimate.variance).clamp(min=0))
         maps = scaled_maps(estimate, scales, (measurement.mean * measurement.gain).item())
         if self.answers and raw.answers:
             growth = widening**2 * estimate.variance / raw.variance.clamp(min=1e-20)
             maps |= self._answer_maps(self.answers, raw, maps, growth)
-        found = dict(zip(maps, torch.cat(list(maps.values()))[:, 0].cpu().numpy(), strict=True))
+        found = dict(
+            zip(
+                maps,
+                measurement.as_stored(torch.cat(list(maps.values())))[:, 0].cpu().contiguous().numpy(),
+                strict=True,
+            )
+        )
+        zero_filled = measurement.as_stored(measurement.zero_filled[0])
+        if image_over:
+            assert measurement.sampling is not None
+            theirs = image_over(found["reconstruction"] * np.float32(deviation), zero_filled) / np.float32(
+                deviation or np.inf
+            )
+            found = checked_maps(found, theirs, self.for_images, measurement.sampling)
         squared_error, image, sums = found.pop("squared_error", None), found["reconstruction"], None
         if squared_error is not None and deviation:
             tissue = Tissue.of(image[None], measurement.n_coils).in_slice(image)
-            sums = SliceSums.of(image, squared_error, found["survival"], tissue, deviation)
+            sums = SliceSums.of(image, squared_error, found.get("survival"), tissue, deviation)
         for name, values in found.items():
             values *= np.float32(deviation ** KINDS[name].power if deviation else 0)
-        return found | {"zero_filled": measurement.zero_filled[0]}, sums
+        return found | {"zero_filled": zero_filled}, sums
 
     def _answer_maps(
         self, scales: AnswerScales, raw: Estimate, maps: dict[str, Tensor], growth: Tensor

@@ -28,7 +28,7 @@ class SliceSums:
     survival: float  # summed over the tissue
 
     @classmethod
-    def of(cls, image: Floats, squared_error: Floats, survival: Floats, tissue: Flags, unit: float) -> Self:
+    def of(cls, image: Floats, squared_error: Floats, survival: Floats | None, tissue: Flags, unit: float) -> Self:
         """From (row, column) maps, whose 1 is `unit` in the file's units."""
         image, squared_error = central_square(image), central_square(squared_error)
         peak = max(float((image + PEAK_DEVIATIONS * np.sqrt(squared_error)).max()), 1e-6)
@@ -36,7 +36,7 @@ class SliceSums:
         # SSIM's structure term, for an error that is independent of the reconstruction.
         spread = 2 * np.maximum(square - mean**2, 0) + error
         dissimilarities = tuple(float((error / (spread + (0.03 * ratio * peak) ** 2)).mean()) for ratio in PEAK_RATIOS)
-        in_tissue = int(tissue.sum()), float(survival[tissue].sum())
+        in_tissue = (0, 0.0) if survival is None else (int(tissue.sum()), float(survival[tissue].sum()))
         return cls(float(squared_error.mean()) * unit**2, peak * unit, dissimilarities, *in_tissue)
 
     def dissimilarity(self, peak: float) -> float:

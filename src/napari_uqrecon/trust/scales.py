@@ -1,15 +1,18 @@
 """A method's stored calibration."""
 
+from numbers import Real
+from statistics import NormalDist
 from typing import Annotated, NamedTuple
 
 import numpy as np
 from pydantic import Field, PositiveFloat
 
 from napari_uqrecon.io.contrast import DIAMETERS
-from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.errors import UqreconError, check_type
 from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.io.schema import Schema
 
+MOST_PIXELS_A_SLICE = 2000  # that scales are fitted on
 DEFAULT_LEVEL = 0.9
 LEVELS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99)
 ForLevels = Annotated[tuple[PositiveFloat, ...], Field(min_length=len(LEVELS), max_length=len(LEVELS))]
@@ -60,6 +63,22 @@ class AnswerScales(Schema):
         return [float(np.interp(level, LEVELS, factors)) for factors in self.reaches]
 
 
+class ImageScales(Schema):
+    """For one reconstructor's images, which may know what ours does not."""
+
+    pull: Annotated[float, Field(ge=0, le=1)] = 0.0  # how far the truth lies from our image towards theirs
+    spread: PositiveFloat = 1.0  # times our deviation
+
+
+def gaussian_calibration() -> Calibration:
+    """Takes a raw variance at its word."""
+    intervals = tuple(NormalDist().inv_cdf((1 + level) / 2) for level in LEVELS)
+    return Calibration(
+        knots=(Knot(acceleration=4, is_2d=False, error=(2 / np.pi) ** 0.5, variance=1, intervals=intervals),)
+    )
+
+
 def check_level(level: float) -> None:
+    check_type(level, "level", Real, "a number, such as 0.9")
     if not LEVELS[0] <= level <= LEVELS[-1]:
         raise UqreconError(f"the interval level must be from {LEVELS[0]} to {LEVELS[-1]}, not {level:g}")

@@ -75,7 +75,7 @@ class Trial(Batched):
             measurement.replace([*before, with_lesions, *after]),
             torch.from_numpy(lesions)[None, None],
             torch.from_numpy(ideal) * measurement.gain,
-            backbone.measure([*before, second, *after], sampling, shape),
+            backbone.measure([*before, second, *after], sampling, shape, keeps_kspace=bool(measurement.kspace.ndim)),
             torch.from_numpy(change) * measurement.gain,
             ADDED_NOISE**-2 if repeat is None else 1 / 2,
         )

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
-from napari_uqrecon.io.discovery import HDF5_SUFFIXES, find_files
+from napari_uqrecon.io.discovery import HDF5_SUFFIXES, SCAN_SUFFIXES, find_files
 from napari_uqrecon.io.errors import UqreconError
-from napari_uqrecon.io.hdf5 import kind_of
+from napari_uqrecon.io.formats.opening import kind_of
 from napari_uqrecon.io.identity import UNKNOWN_PATIENT, real_id
 from napari_uqrecon.io.volume import Volume, open_volume
 from uqrecon_training.simulation.images import IMAGE_SUFFIXES, load_anatomy, subject_of
@@ -50,15 +50,17 @@ def index_sources(folder: Path, acquisitions: Sequence[str] | None) -> list[Sour
     """Every usable file under `folder`. Bad files are all named in one refusal."""
     if not folder.expanduser().is_dir():
         raise UqreconError(f"{folder}: no such folder")
-    paths = find_files([folder], HDF5_SUFFIXES + IMAGE_SUFFIXES, recursive=True)
+    paths = find_files([folder], SCAN_SUFFIXES + IMAGE_SUFFIXES, recursive=True)
     parts = {
         path: next(iter(path.absolute().relative_to(folder.expanduser().absolute()).parent.parts), "") for path in paths
     }
-    has_images = any(path.suffix.lower() not in HDF5_SUFFIXES for path in paths)
+    has_images = any(path.name.lower().endswith(IMAGE_SUFFIXES) for path in paths)
     arrays = tuple(path for path in paths if has_images and parts[path] == COILS_FOLDER)
     paths = [path for path in paths if path not in arrays]
-    # Pictures beside k-space files are previews, not data.
-    scans = [path for path in paths if path.suffix.lower() in HDF5_SUFFIXES]
+    # Beside fastMRI files, pictures are previews and arrays are anything; beside images, arrays are too.
+    scans = [path for path in paths if path.suffix.lower() in (HDF5_SUFFIXES if has_images else SCAN_SUFFIXES)]
+    scans = [path for path in scans if path.suffix.lower() in HDF5_SUFFIXES] or scans
+    paths = [path for path in paths if path.name.lower().endswith(IMAGE_SUFFIXES)]
     sources, faults = [], []
     for path in scans or paths:
         try:

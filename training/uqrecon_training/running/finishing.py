@@ -63,7 +63,9 @@ def calibrate_method(
             networks=dict(sorted(((earlier.networks if earlier else {}) | entries).items())),
             methods=methods,
             dropout_samples=recipe.dropout_samples,
-            trained_on=Cohort.of(list(dict.fromkeys(split.fit + split.error))),
+            trained_on=Cohort.of(list(dict.fromkeys(split.fit + split.error))).with_those_of(
+                run.origin_card.trained_on if run.origin_card else None
+            ),
             calibrated_on=Cohort.of(split.calibration),
             recipe=recipe.model_dump(mode="json") | {"methods": list(methods)},
             version=__version__,

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from torch import nn
 
 from napari_uqrecon.cli.common import warn
-from napari_uqrecon.inference.card import CARD_NAME, weights_path
+from napari_uqrecon.inference.card import CARD_NAME, read_card, weights_path
 from napari_uqrecon.inference.weights import load_network, save_network
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.schema import StoredSchema
@@ -35,10 +35,14 @@ class RunRecord(StoredSchema):
     world_size: int
     data: str
     adopted: tuple[str, ...] = ()  # hashes of the checkpoints that stand in for the members
+    origin: str | None = None  # the hash of the model that is fine-tuned
 
 
 class RunFolder:
-    def __init__(self, folder: Path, recipe: Recipe, specs: Mapping[str, NetworkSpec]) -> None:
+    def __init__(
+        self, folder: Path, recipe: Recipe, specs: Mapping[str, NetworkSpec], origin: Path | None = None
+    ) -> None:
+        self._origin, self.origin_card = origin, read_card(origin) if origin else None
         self.folder, self._specs = folder, specs
         self._dtype = getattr(torch, recipe.training.weights)
         self._state = folder / "training"
@@ -74,6 +78,17 @@ class RunFolder:
 
     def load(self, network: str) -> nn.Module:
         return load_network(self._specs[network], weights_path(self.folder, network))
+
+    def inherited(self, network: str) -> nn.Module | None:
+        """The fine-tuned model's own. A calibrated copy may have only the student for the members to start from."""
+        if not (self._origin and (card := self.origin_card)):
+            return None
+        names = ["member-0", "student"] if network == "common-start" else [network]
+        if name := next(
+            (name for name in names if name in card.networks and card.networks[name].spec == self._specs[network]), None
+        ):
+            return load_network(self._specs[network], weights_path(self._origin, name), card.networks[name].sha256)
+        return None
 
     def finish_stage(self, stage: Stage, networks: Sequence[nn.Module]) -> None:
         for name, network in zip(stage.networks, networks, strict=True):

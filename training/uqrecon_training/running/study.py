@@ -34,8 +34,15 @@ class Study:
     """One recipe on one data set, trained into one model folder."""
 
     def __init__(
-        self, recipe: Recipe, data: Path, output: Path, hardware: Hardware, adopted: tuple[str, ...] = ()
+        self,
+        recipe: Recipe,
+        data: Path,
+        output: Path,
+        hardware: Hardware,
+        adopted: tuple[str, ...] = (),
+        origin: Path | None = None,
     ) -> None:
+        """`origin` is a model folder whose networks these start from."""
         self.recipe, self.hardware, self._adopted = recipe, hardware, adopted
         self.plans = {
             name: with_motion_check(with_answers(plan, recipe), recipe) for name, plan in plan_methods(recipe).items()
@@ -45,7 +52,7 @@ class Study:
         self.stages = {stage.name: stage for stage in every}
         self.specs = {name: spec for stage in every for name, spec in stage.networks.items()}
         self.sources = index_sources(data, recipe.data.acquisitions)
-        self.run = RunFolder(output.expanduser(), recipe, self.specs)
+        self.run = RunFolder(output.expanduser(), recipe, self.specs, origin)
         if self.run.is_of_format_1:
             self.split = split_of_format_1(self.sources, recipe.data, recipe.seed)
         else:
@@ -71,6 +78,7 @@ class Study:
             world_size=self.hardware.world_size,
             data=data_fingerprint(self.sources),
             adopted=self._adopted,
+            origin=self.run.origin_card.hash if self.run.origin_card else None,
         )
 
     @cached_property

@@ -136,8 +136,10 @@ def _initial_networks(lesson: Lesson, run: RunFolder) -> tuple[nn.ModuleList, li
     networks = nn.ModuleList(spec.build() for spec in stage.networks.values())
     for (name, spec), network in zip(stage.networks.items(), networks, strict=True):
         rates.append((not spec.reconstructs and recipe.training.error_learning_rate) or recipe.training.learning_rate)
-        if name in stage.starts_from:
-            network.load_state_dict(run.load(stage.starts_from[name].name).state_dict())
+        if (
+            start := run.load(stage.starts_from[name].name) if name in stage.starts_from else run.inherited(name)
+        ) is not None:
+            network.load_state_dict(start.state_dict())
             rates[-1] *= WARM_START_RATE
     return networks, rates
 
