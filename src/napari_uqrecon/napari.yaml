@@ -5,7 +5,7 @@ categories: [Visualization, Image Processing]
 contributions:
   commands:
     - id: napari-uqrecon.read
-      title: Open a fastMRI scan or a uqrecon result
+      title: Open k-space or a uqrecon result
       python_name: napari_uqrecon.viewer.contributions:get_reader
     - id: napari-uqrecon.write
       title: Save a uqrecon result
@@ -24,7 +24,7 @@ contributions:
       python_name: napari_uqrecon.viewer.compare.panel:ComparePanel
   readers:
     - command: napari-uqrecon.read
-      filename_patterns: ["*.h5", "*.H5", "*.hdf5", "*.HDF5"]
+      filename_patterns: ["*.h5", "*.H5", "*.hdf5", "*.HDF5", "*.mrd", "*.dat", "*.cfl", "*.mat", "*.npy"]
       accepts_directories: false
   writers:
     - command: napari-uqrecon.write_one

@@ -22,25 +22,63 @@ class User:
         self.viewer, self.qtbot, self._monkeypatch = viewer, qtbot, monkeypatch
         self.review, self.compare = add_panels(viewer)
         viewer.window.resize(1366, 768)
-        for panel in (self.review, self.compare):
-            panel.chooser.apply(Settings(find_model("unet"), precision="float32"))
+        self.use("unet")
         self.canvas = viewer.window._qt_viewer.canvas.native
+        self.review.window().activateWindow()
         qtbot.wait(30)
+
+    def use(self, model, **settings):
+        for panel in (self.review, self.compare):
+            panel.chooser.apply(Settings(find_model(model), precision="float32", **settings))
+
+    def quit(self):
+        for panel in (self.review, self.compare):
+            panel.close()
+        self.settle()
+        self.review.window().hide()
+        assert QThreadPool.globalInstance().waitForDone(1000)
 
     def settle(self):
         self.qtbot.wait(30)
         self.qtbot.waitUntil(lambda: not self.review.desk.is_busy, timeout=90_000)
         self.qtbot.wait(30)
 
-    def press(self, button, answer=None):
-        """`answer` is the path to give if a file dialog opens."""
+    def answer(self, answer):
+        """The path to give if a file dialog opens."""
         for name in ("getOpenFileName", "getSaveFileName"):
             self._monkeypatch.setattr(QFileDialog, name, lambda *_, **__: (str(answer), ""))
         self._monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_, **__: str(answer))
+
+    def press(self, button, answer=None):
+        self.answer(answer)
         self.qtbot.mouseClick(button, LEFT)
 
+    def choose(self, button, words, answer=None):
+        self.answer(answer)
+        next(action for action in button.menu().actions() if words in action.text()).trigger()
+
+    def show_expected_error(self):
+        box = self.review.display.overlay.native
+        box.setCurrentIndex(box.findText("Expected error"))
+
+    def column(self, title):
+        table = self.review.table
+        place = next(n for n in range(table.columnCount()) if table.horizontalHeaderItem(n).text() == title)
+        return [table.item(row, place).text() for row in range(table.rowCount())]
+
+    def click_row(self, row):
+        table = self.review.table
+        table.scrollToItem(table.item(row, 0))
+        self.qtbot.mouseClick(table.viewport(), LEFT, pos=table.visualItemRect(table.item(row, 0)).center())
+        self.settle()
+
+    def type(self, *keys):
+        """Into whatever has the focus."""
+        for key in keys:
+            (self.qtbot.keyClicks if isinstance(key, str) else self.qtbot.keyClick)(QApplication.focusWidget(), key)
+
     def open(self, path):
-        self.press(self.review.folder_button if path.is_dir() else self.review.open_button, path)
+        self.choose(self.review.open_button, "A folder" if path.is_dir() else "A scan", path)
         self.settle()
 
     def key(self, key):
@@ -87,22 +125,29 @@ class User:
         return self.screen()[round(point.y()), round(point.x())]
 
     def coloured_pixels(self):
-        """Away from the legend, the colour bar and the caption."""
-        return int((np.ptp(self.screen()[60:-130, 20:-80], axis=2) > 30).sum())
+        return int((np.ptp(self.screen(), axis=2) > 30).sum())
+
+    @property
+    def bar(self):
+        return self.review.desk.bar
 
     @property
     def caption(self):
-        return self.viewer.canvas.overlays.text.text
+        return self.bar.text.text()
 
 
 @pytest.fixture
-def user(make_napari_viewer, qtbot, monkeypatch):
-    user = User(make_napari_viewer(show=True), qtbot, monkeypatch)
-    yield user
-    for panel in (user.review, user.compare):
-        panel.close()
-    user.settle()
-    assert QThreadPool.globalInstance().waitForDone(1000)
+def make_user(make_napari_viewer, qtbot, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "home"))
+    users = []
+    yield lambda: users.append(User(make_napari_viewer(show=True), qtbot, monkeypatch)) or users[-1]
+    for user in users:
+        user.quit()
+
+
+@pytest.fixture
+def user(make_user):
+    return make_user()
 
 
 @pytest.fixture

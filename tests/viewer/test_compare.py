@@ -44,10 +44,10 @@ def test_cells_share_a_mask_a_scale_and_a_readout(user, compare, marked_scan, un
     user.viewer.layers[3].contrast_limits = (3, 9)
     assert len({tuple(layer.contrast_limits) for layer in user.viewer.layers}) == 2
     assert len({cell.prediction.mask.tobytes() for cell in compare.workspace.cells}) == 1
-    screen = user.screen()
-    height, width = (side // 2 for side in screen.shape[:2])
-    for top, left in ((0, 0), (0, width), (height, 0)):
-        assert (np.ptp(screen[top + 50 : top + height - 70, left : left + width - 70], axis=2) > 30).sum() > 300
+    coloured, (n_rows, n_columns) = np.ptp(user.screen(), axis=2) > 30, user.viewer.canvas.grid.shape
+    cells = [cell for band in np.array_split(coloured, n_rows) for cell in np.array_split(band, n_columns, axis=1)]
+    assert [cell.sum() > 300 for cell in cells[:3]] == [True] * 3
+    height, width = cells[0].shape
     user.mouse("MouseMove", QPointF(width / 2, height / 2))
     assert compare.readout.text().count("±") == 1 + 3
 
@@ -56,8 +56,8 @@ def test_cells_share_a_mask_a_scale_and_a_readout(user, compare, marked_scan, un
     compare.table.scope.value = "slice"
     in_slice = evaluate.psnr(reference[2], result.reconstruction[2], reference.max())
     assert compare.table.item(0, 1).data(0) == pytest.approx(in_slice, abs=0.051)
-    compare.table.sortByColumn(2, Qt.SortOrder.AscendingOrder)
-    coverage = [compare.table.item(row, 2).data(0) for row in range(3)]
+    compare.table.sortByColumn(3, Qt.SortOrder.AscendingOrder)
+    coverage = [compare.table.item(row, 3).data(0) for row in range(3)]
     assert coverage == sorted(coverage)
 
     compare.overlay.value = "missed"
@@ -167,8 +167,39 @@ def test_a_pending_cell_says_so_and_can_be_removed_mid_run(user, marked_scan, ga
     user.press(user.compare.remove_button)
     gate.release(100)
     user.settle()
-    assert [layer.name for layer in user.viewer.layers][::2] == ["distilled on unet, 4x"]
+    assert [layer.name for layer in user.viewer.layers][::2] == [user.compare.workspace.cells[0].label]
+    assert user.compare.workspace.cells[0].label.startswith("distilled on unet, ")
     assert_paired(user)
+
+
+def test_labels_tell_the_truth_and_a_figure_can_be_plain(user, marked_scan, tmp_path, monkeypatch):
+    compare, figures = user.compare, []
+    compare.parentWidget().raise_()
+    user.use("unet", acceleration=8, mask="equispaced")
+    user.press(compare.open_button, marked_scan)
+    add(user, "distilled")
+    user.settle()
+    zoom = user.viewer.scene.camera.zoom
+    assert compare.table.item(0, 0).text().endswith(f"{96 / compare.workspace.cells[0].prediction.mask.sum():.1f}x")
+    headings = [compare.table.horizontalHeaderItem(n).text() for n in range(compare.table.columnCount())]
+    assert {"Image\nPSNR", "Map\nNMSE"} <= set(headings)
+    compare.reference.value, compare.overlay.value = True, ""
+    user.settle()
+    assert (user.viewer.layers[0].name[:9], user.viewer.scene.camera.zoom < zoom) == ("Reference", True)
+    assert (user.coloured_pixels(), any(layer.colorbar.visible for layer in user.viewer.layers)) == (0, False)
+    monkeypatch.setattr("napari_uqrecon.export.figures.save_figure", lambda figure, _: figures.append(figure))
+    user.press(compare.tools.buttons["Figure…"], tmp_path / "f.pdf")
+    user.settle()
+    assert [axes.images[0].get_array().ndim for axes in figures[0].axes] == [2, 2]
+
+
+def test_a_plugins_method_is_offered(toy_plugin, user, marked_scan):
+    user.compare.parentWidget().raise_()
+    user.press(user.compare.open_button, marked_scan)
+    add(user, "toy-kspace")
+    user.settle()
+    (cell,) = user.compare.workspace.cells
+    assert cell.scores["psnr"] == pytest.approx(cell.scores["zero_filled_psnr"], abs=1e-3)
 
 
 def test_copied_commands_keep_names_as_text(tmp_path):

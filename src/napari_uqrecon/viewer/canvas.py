@@ -1,4 +1,4 @@
-"""napari's canvas, made to show a scene: its layers, the slice and the caption."""
+"""napari's canvas, made to show a scene: its layers, the slice and the camera."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -6,17 +6,21 @@ from typing import Any, Protocol
 
 import napari
 import numpy as np
+from napari.components.overlays import TextOverlay
 from napari.layers import Image, Layer, Shapes
 from qtpy.QtCore import QTimer
 
+from napari_uqrecon.io.orientation import Orientation
 from napari_uqrecon.viewer import layers
 from napari_uqrecon.viewer.layers import LayerSpec
 from napari_uqrecon.viewer.open_result import OpenResult
-from napari_uqrecon.viewer.scene import Scene
+from napari_uqrecon.viewer.scene import BESIDE, Scene
 
 RANGE_OVER_LIMIT = 4
-GRID_MARGIN = 0.22  # a share of a cell
-CAPTION_MARGIN, CAPTION_SHIFT = 0.17, 28  # a share of the canvas, and screen pixels
+MARGIN, TITLED_MARGIN = 0.02, 0.16  # shares of a cell
+MOST_CELLS_WITH_SCALE = 2  # in more, the scale bar would cover a part of the last
+ZOOMED_IN = 1.05
+LETTER_PLACES = {"left": "top_left", "right": "top_right", "top": "top_center"}
 
 
 class Listener(Protocol):
@@ -31,9 +35,14 @@ class Canvas:
         self.result: OpenResult | None = None  # which gives the geometry
         self.layers: dict[str, Any] = {}
         self._specs: dict[str, LayerSpec] = {}
-        self._is_changing = False
+        self._is_changing, self._n_cells, self._fitted_zoom = False, 1, 0.0
+        self.orientation = Orientation()
+        self._put_away: dict[str, list[Layer]] = {}  # the user's own layers, by the scan that they were drawn on
+        viewer.canvas.events.size.connect(self._on_resize)
         viewer.dims.events.current_step.connect(self._on_slice)
-        viewer.cursor.events.position.connect(self._on_cursor)
+        viewer.cursor.events.position.connect(self.report_cursor)
+        viewer.mouse_move_callbacks.append(self._on_mouse)
+        self._has_cursor = False  # napari gives it a place before the mouse has come
         for name in ("inserted", "removed", "reordered"):
             getattr(viewer.layers.events, name).connect(self._on_layers_changed)
 
@@ -54,6 +63,8 @@ class Canvas:
         A layer takes a tenth of a second to build, so hidden ones come one at a time.
         Returns whether all are there.
         """
+        if self.result and bool(self.result.spacing_mm) != bool(scene.result.spacing_mm):
+            self.clear()  # napari warns of layers in mixed units
         missing = [spec for spec in scene.layers if spec.key not in self.layers]
         urgent = [spec.key for spec in missing if spec.style["visible"] or scene.stride > 1]
         now, selected = urgent or [spec.key for spec in missing[:1]], self.viewer.layers.selection.active
@@ -62,15 +73,15 @@ class Canvas:
             return True
         result, stride, grid = scene.result, scene.stride, self.viewer.canvas.grid
         moved = not self.result or (self.result.shape, self.result.spacing_mm) != (result.shape, result.spacing_mm)
-        self.result, is_new = result, moved or not self.layers
+        old, self.result = self.result, result
+        is_other_scan, is_new = not old or old.content_id != result.content_id, moved or not self.layers
         with self._changing():
+            if is_other_scan and old:
+                self.put_away(old)
             for key in set(self.layers if stride else self._specs) - {spec.key for spec in specs}:
                 self.remove(key)
-            # Cells share one scale, so one colour bar is enough.
-            barred = [spec.key for spec in specs if spec.legend and spec.style["visible"]][-1:]
             for spec in specs:
                 self._put(spec, moved)
-                self.layers[spec.key].colorbar.visible = spec.legend and (spec.key in barred or not stride)
                 self.layers[spec.key].metadata = {layers.RESULT_KEY: spec.result}
             ours = [self.viewer.layers.index(self.layers[spec.key]) for spec in specs]
             if ours != list(range(len(ours))):
@@ -79,25 +90,55 @@ class Canvas:
             if now and not urgent:  # napari selects whatever is added, and its controls would act on a hidden layer
                 shown = [layer for layer in self.viewer.layers if layer.visible]
                 self.viewer.layers.selection.active = selected if selected in shown else next(reversed(shown), None)
-            regridded = grid.enabled != bool(stride)
-            grid.stride, grid.enabled = stride or 1, bool(stride)
+            for layer in self._put_away.pop(result.content_id, ()):
+                self.viewer.add_layer(layer)
+            n_cells = (
+                len({place // stride for place, spec in enumerate(specs) if spec.style["visible"]}) if stride else 1
+            )
+            is_new, self._n_cells = is_new or n_cells != self._n_cells or grid.enabled != bool(stride), n_cells
+            grid.stride, grid.enabled, grid.shape = stride or 1, bool(stride), self._grid_shape()
             if index != self.index:
                 self.go_to(index)
-        self.viewer.canvas.overlays.scale_bar.visible = True
-        if is_new or regridded:
-            self.fit_view()
+        self.viewer.canvas.overlays.scale_bar.visible = bool(result.spacing_mm) and n_cells <= MOST_CELLS_WITH_SCALE
+        if is_new or is_other_scan:
+            self.turn_to(Orientation.upright(result.affine) if is_other_scan else self.orientation)
             QTimer.singleShot(0, self.fit_view)  # a new grid's cells get their size an event later
         return len(specs) == len(scene.layers)
 
     def fit_view(self) -> None:
-        """All of the image, clear of the caption below it."""
-        if not self.layers:
-            return
-        gridded, camera = self.viewer.canvas.grid.enabled, self.viewer.scene.camera
-        self.viewer.reset_view(margin=GRID_MARGIN if gridded else CAPTION_MARGIN)
-        if not gridded:
-            depth, down, across = camera.center
-            camera.center = (depth, down + CAPTION_SHIFT / camera.zoom, across)
+        if self.layers:
+            is_titled = any(spec.titled and spec.style["visible"] for spec in self._specs.values())
+            self.viewer.reset_view(margin=TITLED_MARGIN if is_titled else MARGIN)
+            self._fitted_zoom = self.viewer.scene.camera.zoom
+
+    def bring_into_view(self, position: tuple[int, int, int]) -> None:
+        """Go to a stored pixel's slice, and centre it if the view is zoomed in."""
+        assert self.result is not None
+        index, row, column = position
+        self.go_to(index)
+        if self.viewer.scene.camera.zoom > ZOOMED_IN * self._fitted_zoom:
+            world = np.multiply(
+                (layers.displayed_row(row, self.result), column), layers.geometry(self.result)["scale"][1:]
+            )
+            self.viewer.scene.camera.center = (0, *self.orientation.ordered(tuple(world)))
+
+    def turn_to(self, view: Orientation) -> None:
+        """Through the camera, so that the user's own layers turn too. The layers' rows are flipped already."""
+        self.orientation, n_axes = view, self.viewer.dims.ndim
+        with self._changing():
+            self.viewer.dims.order = view.ordered(tuple(range(n_axes)))
+            down, right = view.flips_down != view.swaps, view.flips_across == view.swaps
+            self.viewer.scene.camera.orientation2d = ("down" if down else "up", "right" if right else "left")
+        self._show_letters()
+        self.fit_view()
+
+    def put_away(self, result: OpenResult) -> None:
+        """What the user drew on one scan must not lie over the next. It comes back with its own."""
+        with self._changing():
+            for layer in [layer for layer in self.viewer.layers if layer not in self.layers.values()]:
+                if layers.SCAN_KEY not in layer.metadata:
+                    self._put_away.setdefault(result.content_id, []).append(layer)
+                    self.viewer.layers.remove(layer)
 
     def shapes(self, key: str, name: str, **style: Any) -> Shapes:
         """A layer of marks over the images, made on first use."""
@@ -120,26 +161,20 @@ class Canvas:
     def clear(self) -> None:
         for key in list(self.layers):
             self.remove(key)
-        self.viewer.canvas.grid.enabled = self.viewer.canvas.overlays.text.visible = False
+        self.viewer.canvas.grid.enabled = False
+        self._show_letters()
 
     def refresh(self) -> None:
         """Draw the slice on screen again, after its values have changed in place."""
         for key in self._specs:
             if self.layers[key].visible:
                 self.layers[key].refresh(extent=False)
-        self._on_cursor()
 
-    def caption(self, text: str, alarming: bool) -> None:
-        overlay = self.viewer.canvas.overlays.text
-        if not overlay.visible:
-            overlay.update({"visible": True, "position": "bottom_left", "font_size": 9, "box": True})
-        overlay.text = text
-        overlay.color = layers.AMBER if alarming else "white"
-
-    def colour_starts_at(self, keys: Sequence[str]) -> float | None:
-        """The lower limit of these overlays as they are drawn. None if any is hidden."""
-        shown = [self.layers[key] for key in keys if key in self.layers and self.layers[key].visible]
-        return float(shown[0].contrast_limits[0]) if shown and len(shown) == len(keys) else None
+    @property
+    def drawn(self) -> dict[str, tuple[float, float]]:
+        """The limits of the scene's visible layers, bottom first."""
+        keys = {self.layers[key]: key for key in self._specs}
+        return {keys[one]: tuple(one.contrast_limits) for one in self.viewer.layers if one in keys and one.visible}
 
     @property
     def window(self) -> tuple[float, float] | None:
@@ -150,6 +185,33 @@ class Canvas:
         for key, spec in self._specs.items():
             if spec.is_image:
                 self.layers[key].contrast_limits = limits or spec.style["contrast_limits"]
+
+    def _grid_shape(self) -> tuple[int, int]:
+        """The one that makes the images largest."""
+        assert self.result is not None
+        image = self.orientation.ordered(tuple(np.multiply(self.result.shape, self.result.spacing_mm or 1)))[1:]
+        shapes = [(n_rows, -(-self._n_cells // n_rows)) for n_rows in range(1, self._n_cells + 1)]
+        if BESIDE in self._specs or not shapes:
+            return 1, max(self._n_cells, 1)
+        return max(shapes, key=lambda shape: (np.divide(self.viewer.canvas.size, shape) / image).min())
+
+    def _show_letters(self) -> None:
+        """Which way the patient's sides lie, where the file tells."""
+        overlays, affine = self.viewer.canvas.overlays, self.result.affine if self.result and self.layers else None
+        for side, place in LETTER_PLACES.items():
+            if (name := f"uqrecon_{side}") not in overlays and affine:
+                overlays[name] = TextOverlay(
+                    position=place, font_size=14, color=layers.BLUE, box_color="black", gridded=True
+                )
+            if name in overlays:
+                overlays[name].update(
+                    {"text": self.orientation.edges(affine)[side] if affine else "", "visible": bool(affine)}
+                )
+
+    def _on_resize(self) -> None:
+        if self._specs:
+            self.viewer.canvas.grid.shape = self._grid_shape()
+            QTimer.singleShot(0, self.fit_view)
 
     def _looks(self) -> dict[str, object]:
         return {key: _look(spec) for key, spec in self._specs.items()}
@@ -207,7 +269,6 @@ class Canvas:
     def _on_slice(self) -> None:
         if self._specs and not self._is_changing:
             self._listener.on_slice()
-            self._on_cursor()
 
     def _on_limits(self, event: Any) -> None:
         """Limits that are changed in napari's own controls hold for every layer on that scale."""
@@ -216,12 +277,17 @@ class Canvas:
             return
         with self._changing():
             for key, spec in self._specs.items():
-                if spec.style["contrast_limits"] == source.style["contrast_limits"]:
+                if (spec.is_image, spec.style["contrast_limits"]) == (source.is_image, source.style["contrast_limits"]):
                     self.layers[key].contrast_limits = event.source.contrast_limits
         self._on_slice()
 
-    def _on_cursor(self) -> None:
-        if self.layers:
+    def _on_mouse(self, *_: object) -> None:
+        if not self._has_cursor:
+            self._has_cursor = True
+            self.report_cursor()
+
+    def report_cursor(self) -> None:
+        if self.layers and self._has_cursor:
             position = self.viewer.cursor.position
             sliced = [
                 self.viewer.dims.point[a] if a in self.viewer.dims.not_displayed else at

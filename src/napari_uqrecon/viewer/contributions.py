@@ -7,7 +7,8 @@ from typing import Any
 from napari.utils.notifications import show_warning
 
 from napari_uqrecon.io.errors import UqreconError
-from napari_uqrecon.io.hdf5 import kind_of
+from napari_uqrecon.io.formats.array_files import npy_array
+from napari_uqrecon.io.formats.opening import kind_of
 from napari_uqrecon.io.map_kinds import KINDS
 from napari_uqrecon.mri.sample import sample_path
 from napari_uqrecon.viewer import layers
@@ -22,7 +23,7 @@ LayerData = tuple[Any, dict[str, Any], str]
 def get_reader(path: str | Sequence[str]) -> Callable[..., list[LayerData]] | None:
     """Declines other programs' HDF5. A damaged file is taken, so that reading it can say what is wrong."""
     try:
-        return None if any(kind_of(one) == "other" for one in _paths(path)) else read_layers
+        return None if any(kind_of(one) == "other" or _is_plain_array(one) for one in _paths(path)) else read_layers
     except UqreconError:
         return read_layers
 
@@ -42,12 +43,16 @@ def write_layers(path: str, data: Sequence[LayerData]) -> list[str]:
     }
     if len(results) != 1:
         raise UqreconError(f"{path}: not written; select layers of exactly one uqrecon result")
-    results.pop().finished().save(path)
+    results.pop().copy_to_save().save(path)
     return [path]
 
 
 def write_layer(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
     return write_layers(path, [(data, attributes, "image")])
+
+
+def _is_plain_array(path: Path) -> bool:
+    return path.suffix.lower() == ".npy" and not npy_array(path).is_complex
 
 
 def _paths(path: str | Sequence[str]) -> list[Path]:

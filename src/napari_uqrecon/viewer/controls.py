@@ -1,24 +1,36 @@
 """Small widgets that both panels use."""
 
 import html
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from magicgui.widgets import ComboBox
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QFileDialog, QFormLayout, QHBoxLayout, QLabel, QPushButton, QSizePolicy, QVBoxLayout, QWidget
+from qtpy.QtCore import Qt, Signal
+from qtpy.QtWidgets import (
+    QFileDialog,
+    QFormLayout,
+    QHBoxLayout,
+    QLabel,
+    QMenu,
+    QPushButton,
+    QSizePolicy,
+    QVBoxLayout,
+    QWidget,
+)
 from superqt import QLabeledDoubleSlider
 
 from napari_uqrecon.export.overlay import DEFAULT_THRESHOLD
 from napari_uqrecon.inference.card import find_model, read_card, shipped_models
+from napari_uqrecon.io.discovery import SCAN_SUFFIXES
 from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.images import IMAGE_SUFFIXES
 from napari_uqrecon.io.volume import Volume
 from napari_uqrecon.mri.masks import DEFAULT_ACCELERATION
 from napari_uqrecon.viewer.settings import Settings
 
 ACCELERATIONS = (2.0, 3.0, 4.0, 5.0, 6.0, 8.0)
-SCAN_FILTER = "Scans and results (*.h5 *.H5 *.hdf5 *.HDF5)"
+SCAN_FILTER = f"Scans and results ({' '.join(f'*{one} *{one.upper()}' for one in SCAN_SUFFIXES)})"
 BANNER_STYLE = "background: #ffb000; color: black; padding: 4px;"
 
 
@@ -31,6 +43,10 @@ class PlainLabel(QLabel):
         if lines:  # so that changing text moves nothing else
             self.setAlignment(Qt.AlignmentFlag.AlignTop)
             self.setFixedHeight(lines * (self.fontMetrics().lineSpacing() + 2))
+
+    @staticmethod
+    def as_tip(text: str) -> str:
+        return text and f"<p>{html.escape(text)}</p>"
 
 
 class Banner(PlainLabel):
@@ -58,17 +74,27 @@ class Problems(Banner):
     def button(self, text: str, action: Callable[[], object], tip: str = "") -> QPushButton:
         return button(text, lambda: self.attempt(action), tip)
 
+    def menu(self, text: str, actions: Mapping[str, Callable[[], object]]) -> QPushButton:
+        widget = button(text, None)
+        widget.setMenu(menu := QMenu(widget))
+        widget.setMinimumWidth(70)
+        for title, action in actions.items():
+            menu.addAction(title).triggered.connect(lambda _=False, action=action: self.attempt(action))
+        return widget
+
 
 class RunChooser(QWidget):
     """Model, method and acceleration."""
 
+    changed = Signal()  # by the user
+
     def __init__(self, problems: Problems) -> None:
         super().__init__()
-        self._base = Settings(find_model(None))
+        self._base = Settings(find_model(None), acceleration=DEFAULT_ACCELERATION)
         self._folders, self._accelerations = list(shipped_models().values()), list(ACCELERATIONS)
         self._is_fully_sampled = True
         self.model = ComboBox(choices=lambda _: [(folder.name, folder) for folder in self._folders])
-        self.method = ComboBox(choices=lambda _: list(read_card(self.model.value).methods))
+        self.method = ComboBox(choices=lambda _: read_card(self.model.value).method_names)
         self.acceleration = ComboBox(choices=self._acceleration_choices, value=DEFAULT_ACCELERATION)
         self.browse = problems.button("…", self._browse, "Use a model folder of your own")
         self.browse.setFixedWidth(28)
@@ -79,19 +105,24 @@ class RunChooser(QWidget):
             self, Model=row(self.model.native, self.browse), Method=row(self.method.native, self.acceleration.native)
         )
         self.method.changed.connect(self._describe_method)
+        for box in (self.model, self.method, self.acceleration):
+            box.changed.connect(lambda: self.changed.emit())
 
     @property
     def settings(self) -> Settings:
-        return replace(
-            self._base, model=self.model.value, method=self.method.value, acceleration=self.acceleration.value or None
-        )
+        """The acceleration is the one for fully sampled scans, even while another is open."""
+        acceleration = self.acceleration.value or self._base.acceleration
+        return replace(self._base, model=self.model.value, method=self.method.value, acceleration=acceleration)
 
     def apply(self, settings: Settings) -> None:
-        self._base, card = settings, read_card(settings.model)
+        self._base, card = (
+            replace(settings, acceleration=settings.acceleration or DEFAULT_ACCELERATION, image=None),
+            read_card(settings.model),
+        )
         self.use_folder(settings.model)
         method = settings.method or card.default_method
-        if method not in card.methods:
-            raise UqreconError(f"{settings.model.name}: has no method {method!r}, only {', '.join(card.methods)}")
+        if method not in card.method_names:
+            raise UqreconError(f"{settings.model.name}: has no method {method!r}, only {', '.join(card.method_names)}")
         self.method.value = method
         if settings.acceleration and self._is_fully_sampled:
             self._accelerations = sorted({*self._accelerations, settings.acceleration})
@@ -128,12 +159,12 @@ class RunChooser(QWidget):
     def _on_model(self, *_: object, keep_method: bool = True) -> None:
         card, method = read_card(self.model.value), self.method.value
         self.method.reset_choices()
-        self.method.value = method if keep_method and method in card.methods else card.default_method
+        self.method.value = method if keep_method and method in card.method_names else card.default_method
         self._describe_method()
 
     def _describe_method(self) -> None:
         entry = read_card(self.model.value).methods.get(self.method.value)
-        self.method.tooltip = f"<p>{html.escape(entry.summary)}</p>" if entry else ""
+        self.method.tooltip = PlainLabel.as_tip(entry.summary if entry else "")
 
 
 def threshold_slider() -> QLabeledDoubleSlider:
@@ -147,7 +178,7 @@ def threshold_slider() -> QLabeledDoubleSlider:
 
 
 def button(text: str, action: Callable[[], object] | None, tip: str = "") -> QPushButton:
-    widget = QPushButton(text, toolTip=tip)
+    widget = QPushButton(text, toolTip=tip, focusPolicy=Qt.FocusPolicy.TabFocus)
     if action:
         widget.clicked.connect(lambda: action())
     return widget
@@ -185,6 +216,14 @@ def form(holder: QWidget, **rows: QWidget) -> QFormLayout:
 def ask_open(parent: QWidget, title: str, file_filter: str = SCAN_FILTER) -> Path | None:
     name, _ = QFileDialog.getOpenFileName(parent, title, filter=file_filter)
     return Path(name) if name else None
+
+
+def ask_image(parent: QWidget) -> Path | None:
+    """Any file of a DICOM series stands for its folder."""
+    path = ask_open(
+        parent, "Check an image made elsewhere", f"Images ({' '.join(f'*{one}' for one in IMAGE_SUFFIXES)})"
+    )
+    return path and (path.parent if path.suffix.lower() == ".dcm" else path).absolute()
 
 
 def ask_folder(parent: QWidget, title: str) -> Path | None:

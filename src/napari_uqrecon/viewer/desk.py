@@ -6,10 +6,11 @@ from weakref import WeakValueDictionary
 import napari
 from qtpy.compat import isalive
 from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
-from qtpy.QtWidgets import QWidget
+from qtpy.QtWidgets import QMainWindow, QWidget
 from superqt.utils import GeneratorWorker
 
 from napari_uqrecon.viewer.canvas import Canvas
+from napari_uqrecon.viewer.caption_bar import CaptionBar
 from napari_uqrecon.viewer.gestures import Gestures
 from napari_uqrecon.viewer.readout import caption_of
 from napari_uqrecon.viewer.scene import scene_of
@@ -30,13 +31,16 @@ class Desk(QObject):
     changed = Signal()
     hovered = Signal(object)  # slice, row and column in the stored orientation, or None
     clicked = Signal(object)
+    measured = Signal(object, object)
     refused = Signal(str, str)  # the view, and the message
 
     def __init__(self, viewer: napari.Viewer) -> None:
         super().__init__()
         self.workspace, self.canvas = Workspace(), Canvas(viewer, self)
         self.panels: WeakValueDictionary[View, QWidget] = WeakValueDictionary()
-        self._gestures = Gestures(self.canvas, self.clicked.emit, self._on_hold)
+        self.gestures = Gestures(self.canvas, self.clicked.emit, self._on_hold, self.measured.emit)
+        self.bar: CaptionBar | None = None
+        self._captioned: View | None = None
         self._worker: GeneratorWorker | None = None
         # Each acts once the event in hand is over, however many changes asked for it.
         self._redraw, self._wake = (QTimer(self, singleShot=True, interval=0) for _ in range(2))
@@ -44,6 +48,7 @@ class Desk(QObject):
         self._wake.timeout.connect(self._start_worker)
         self.workspace.queue.on_added = self._wake.start
         self.workspace.on_progress, self.workspace.on_problem = self._on_progress, self.refused.emit
+        self.workspace.on_list = self.changed.emit
         QCoreApplication.instance().aboutToQuit.connect(self.leave_all)
 
     @property
@@ -53,11 +58,17 @@ class Desk(QObject):
     def give_canvas(self, view: View | None, keys: Mapping[str, Callable[[], object]]) -> None:
         if view != self.workspace.front:
             self.workspace.front, self.workspace.is_holding = view, False
-            self._gestures.give_back()
+            self.gestures.give_back()
             if view:  # when a panel goes, its layers and caption stay
-                self._gestures.take(keys)
+                self.gestures.take(keys)
                 self.canvas.clear()
+                self._captioned, self.gestures.is_measuring = view, False
         self.present()
+
+    def hang_bar(self, window: QWidget | None) -> None:
+        if self.bar is None and isinstance(window, QMainWindow):
+            self.bar = CaptionBar(window)
+            self._describe()
 
     def leave(self, view: View) -> None:
         self.panels.pop(view, None)
@@ -71,6 +82,8 @@ class Desk(QObject):
         if (scene := scene_of(self.workspace)) and not self.canvas.show(scene, self.workspace.index, undo_changes):
             self._redraw.start()
         elif self.workspace.front and not scene:
+            if self.canvas.result:
+                self.canvas.put_away(self.canvas.result)
             self.canvas.clear()
         self._describe()
 
@@ -93,9 +106,12 @@ class Desk(QObject):
             self.workspace.remove_cells(gone)
 
     def _describe(self) -> None:
-        if caption := caption_of(self.workspace, self.canvas.colour_starts_at):
-            self.canvas.caption(*caption)
+        if self.bar and isalive(self.bar):
+            self.bar.show_caption(
+                caption_of(self.workspace, self._captioned, self.canvas.drawn) if self.canvas.layers else None
+            )
         self.changed.emit()
+        self.canvas.report_cursor()
 
     def _on_hold(self, held: bool) -> None:
         self.workspace.is_holding = held

@@ -1,6 +1,6 @@
 """Descriptions of single layers. No Qt here.
 
-Rows are flipped for display, because fastMRI stores its images upside down. Left and right are not established.
+Their rows are flipped, because fastMRI stores its images upside down. Any other turn is the camera's.
 """
 
 from collections.abc import Sequence
@@ -10,14 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from napari_uqrecon.export.overlay import TOP_OVER_THRESHOLD, WHITE_OVER_BRIGHT, overlay_colours
+from napari_uqrecon.export.overlay import WHITE_OVER_BRIGHT, ColourScale, overlay_colours
 from napari_uqrecon.io.annotations import Box
 from napari_uqrecon.io.arrays import Flags, Floats
-from napari_uqrecon.io.map_kinds import UNIT, MapKind
+from napari_uqrecon.io.map_kinds import MapKind
 from napari_uqrecon.viewer.open_result import OpenResult
 
 _NAN = np.full((), np.nan, np.float32)  # one array, so that a pending layer is seen not to have changed
 RESULT_KEY, SCAN_KEY = "uqrecon_result", "uqrecon_file"
+SOURCE_PERCENTILE = 99.5
 AMBER, BLUE = "#ffb000", "#57b5e8"
 
 
@@ -26,7 +27,6 @@ class LayerSpec:
     key: str
     data: np.ndarray  # (slice, row, column), as displayed
     style: dict[str, Any]  # arguments of napari's Image, which are also its attributes
-    legend: bool = False  # show its colour bar on the canvas
     is_image: bool = False  # anatomy, which follows the window and level
     titled: bool = False  # show its name on the canvas
     result: OpenResult | None = None  # which saving it writes
@@ -59,25 +59,21 @@ def image_spec(key: str, name: str, volume: Floats, bright: float, visible: bool
     return LayerSpec(key, displayed(volume), {"name": name, "visible": visible} | grey, is_image=True)
 
 
-def overlay_spec(
-    key: str,
-    kind: MapKind,
-    percent: Floats,
-    threshold: float,
-    visible: bool = True,
-    opacity: float = 1,
-    alone: bool = False,
-) -> LayerSpec:
-    """A map `alone` has its own cell, and so shows every value from 0."""
+def overlay_spec(key: str, scale: ColourScale, percent: Floats, visible: bool = True) -> LayerSpec:
+    style = {"name": scale.label, "colormap": _fading_colormap(scale), "contrast_limits": (scale.start, scale.top)}
+    return LayerSpec(key, displayed(percent), style | {"interpolation2d": "linear", "visible": visible})
+
+
+def source_spec(key: str, kind: MapKind, percent: Floats) -> LayerSpec:
+    """A map in a cell of its own, on its own scale from 0, so that a small source can be read too."""
+    values = percent[:, ::4, ::4][np.isfinite(percent[:, 0, 0])]
+    top = float(f"{np.percentile(values, SOURCE_PERCENTILE):.2g}") if values.size else 0.0
     style = {
-        "name": kind.title.partition(":")[0] if alone else f"{kind.title} ({UNIT})",
-        "colormap": "inferno" if alone else _fading_colormap(),
-        "contrast_limits": (0 if alone else threshold, TOP_OVER_THRESHOLD * threshold),
-        "interpolation2d": "linear",
-        "opacity": 1 if alone else opacity,
-        "visible": visible,
+        "name": f"{kind.title.partition(':')[0]}: 0 to {top:g} %",
+        "colormap": "inferno",
+        "contrast_limits": (0, top or 1),
     }
-    return LayerSpec(key, displayed(percent), style, legend=True, titled=True)
+    return LayerSpec(key, displayed(percent), style | {"interpolation2d": "linear", "visible": True}, titled=True)
 
 
 def outline_of(percent: Floats, threshold: float) -> Flags:
@@ -110,5 +106,10 @@ def box_lines(boxes: Sequence[Box], shape: tuple[int, ...]) -> Flags:
 
 
 @cache
-def _fading_colormap() -> dict[str, Any]:
-    return {"name": "uqrecon-fading", "colors": overlay_colours().tolist()}
+def _fading_colormap(scale: ColourScale) -> dict[str, Any]:
+    controls = ((scale.values - scale.start) / (scale.top - scale.start)).clip(0, 1).round(9).tolist()
+    return {
+        "name": f"uqrecon-{scale.top / scale.start:.3g}",
+        "colors": overlay_colours().tolist(),
+        "controls": controls,
+    }

@@ -1,7 +1,7 @@
 """A scan under one setting, or a saved result, as far as it has been computed. No Qt here."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import count
 from pathlib import Path
@@ -12,14 +12,16 @@ import numpy as np
 from napari_uqrecon.analysis.map_metrics import Curves
 from napari_uqrecon.analysis.regions import Region
 from napari_uqrecon.analysis.scoring import Scorer, Truth
+from napari_uqrecon.analysis.shown_maps import leading_map, shown_maps
 from napari_uqrecon.inference.card import CARD_NAME
 from napari_uqrecon.inference.loading import load_model
 from napari_uqrecon.io.arrays import Flags, Floats, bright_level, display_bright
 from napari_uqrecon.io.errors import UqreconError
-from napari_uqrecon.io.hdf5 import kind_of
+from napari_uqrecon.io.formats.opening import kind_of
 from napari_uqrecon.io.header import Spacing
-from napari_uqrecon.io.map_kinds import percent_maps
+from napari_uqrecon.io.orientation import Affine
 from napari_uqrecon.io.prediction import Prediction, Provenance, SliceMaps, load_prediction
+from napari_uqrecon.io.review import Place
 from napari_uqrecon.io.volume import Volume, open_volume
 from napari_uqrecon.mri.reference import reference_reader
 from napari_uqrecon.mri.zero_filled import zero_fill
@@ -31,7 +33,6 @@ if TYPE_CHECKING:
     from napari_uqrecon.inference.predictor import Predictor
     from napari_uqrecon.methods.shared import SharedWork
 
-STRIP_PERCENTILE = 95
 MOST_KEPT_BYTES = 400e6  # of work that a method which is added later may share
 _numbers = count()
 
@@ -64,13 +65,14 @@ class OpenResult:
         self.path, self.shape, self.spacing_mm, self.volume = path, shape, spacing_mm, volume
         self.key = f"result-{next(_numbers)}"
         self.settings: Settings | None = None
+        self._image_stamp: object = None
         self.preview: Preview | None = None
         self.predictor: Predictor | None = None
         self.prediction: Prediction | None = None
         self.refusal: UqreconError | None = None
         self.bright: float | None = None  # tissue, in the file's units
         self.percent: dict[str, Floats] = {}
-        self.slice_errors = np.full(shape[0], np.nan)  # per cent, near the top of each slice's tissue
+        self.slice_levels = np.full(shape[0], np.nan)  # per cent: the leading map's mean over each slice's tissue
         # These come once every slice is done, if they are asked for.
         self.regions: list[Region] | None = None
         self.scores: dict[str, float] | None = None
@@ -78,22 +80,25 @@ class OpenResult:
         self._truth: Truth | None = None
 
     @classmethod
-    def open(cls, path: Path, bright: float | None = None) -> Self:
+    def open(cls, path: Path, bright: float | None = None, open_scan: Callable[[Path], Volume] = open_volume) -> Self:
         """A scan that is yet to be computed, or a saved result. `bright` overrides the result's own."""
         if kind_of(path) != "result":
-            return cls.of(open_volume(path))
+            return cls.of(open_scan(path))
         prediction = load_prediction(path)
         result = cls(path, prediction.reconstruction.shape, prediction.provenance.spacing_mm, None)
         result.prediction = prediction
         result.bright = bright or display_bright(prediction.zero_filled.__getitem__, result.shape[0])
         for index in range(result.shape[0]):
-            result._derive(index, prediction.at(index))
+            result._derive(index, prediction.at(index), prediction.provenance.interval_level)
         return result
 
     @classmethod
     def of(cls, volume: Volume, settings: Settings | None = None) -> Self:
         result = cls(volume.path, (volume.n_slices, *volume.image_shape), volume.spacing_mm, volume)
         result.settings = settings
+        result._image_stamp = (
+            settings and settings.image and settings.image.exists() and settings.image.stat().st_mtime_ns
+        )
         return result
 
     @property
@@ -121,25 +126,51 @@ class OpenResult:
     def label(self) -> str:
         """Names the backbone, so that its merit is not taken for the method's."""
         if made := self.provenance:
-            return f"{made.method_label}, {made.nominal_acceleration:.3g}x{', FIT CHECK FAILED' * bool(made.warnings)}"
+            return f"{made.method_label}, {made.acceleration_text}{', MAPS MAY NOT HOLD' * bool(made.warnings)}"
         return f"{self.settings.method} on {self.settings.model.name}" if self.settings else ""
+
+    @property
+    def affine(self) -> Affine | None:
+        return self.volume.affine if self.volume else self.provenance.affine if self.provenance else None
+
+    def is_like(self, other: "OpenResult") -> bool:
+        """Whether computing the other would give this."""
+        return bool(
+            self.volume
+            and other.volume
+            and self.volume.is_same_file(other.volume)
+            and self.settings == other.settings
+            and self._image_stamp == other._image_stamp
+        )
+
+    def holds(self, place: Place) -> bool:
+        return (
+            all(at < n for at, n in zip((place.index, place.row, place.column), self.shape, strict=True))
+            and self.done[place.index]
+        )
+
+    def copy_to_save(self) -> Prediction:
+        """It keeps its arrays if the reader moves on meanwhile."""
+        return replace(self.finished(), arrays=dict(self.arrays))
 
     def finished(self) -> Prediction:
         if self.prediction is None or not self.done.all():
-            raise UqreconError(f"{self.path.name}: some slices are not computed; run it to the end first")
+            raise UqreconError(f"{self.path.name}: some slices are not computed yet")
         return self.prediction
 
     def start(self, bright: float | None) -> None:
         volume, chosen = self.volume, self.settings
         assert volume is not None and chosen is not None
-        predictor = model_for(chosen).start(volume, chosen.method, chosen.acceleration, chosen.mask, chosen.seed)
+        predictor = model_for(chosen).start(
+            volume, chosen.method, chosen.acceleration, chosen.mask, chosen.seed, image=chosen.image
+        )
         self.bright, self._read_reference = bright or predictor.bright(), reference_reader(volume)
         self.predictor, self.prediction = predictor, predictor.blank()
 
     def record(self, index: int, maps: SliceMaps) -> None:
         assert self.prediction is not None and self.predictor is not None
         maps = {**maps, "reference": self._read_reference(index)} if self._read_reference else maps
-        self._derive(index, maps)
+        self._derive(index, maps, self.prediction.provenance.interval_level)
         self.prediction.provenance = self.predictor.provenance()
         self.prediction.record(index, maps)
 
@@ -156,15 +187,15 @@ class OpenResult:
             scorer.record(index, self.finished().at(index))
         return scorer
 
-    def _derive(self, index: int, maps: SliceMaps) -> None:
+    def _derive(self, index: int, maps: SliceMaps, level: float) -> None:
         """The window may read at any moment, so it is handed whole dicts. Pending slices are NaN."""
         assert self.bright is not None
-        percent, image = percent_maps(maps, self.bright), maps["reconstruction"]
+        percent, image = shown_maps(maps, self.bright, level), maps["reconstruction"]
         volumes = self.percent or {name: np.full(self.shape, np.nan, np.float32) for name in percent}
         for name, values in percent.items():
             volumes[name][index] = values
-        errors = percent["expected_error"][Tissue.of(image[None], bright=self.bright).in_slice(image)]
-        self.percent, self.slice_errors[index] = volumes, np.percentile(errors, STRIP_PERCENTILE) if errors.size else 0
+        errors = percent[leading_map(percent)][Tissue.of(image[None], bright=self.bright).in_slice(image)]
+        self.percent, self.slice_levels[index] = volumes, errors.mean() if errors.size else 0
 
 
 def computing(

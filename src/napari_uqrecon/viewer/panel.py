@@ -4,8 +4,9 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import napari
-from qtpy.QtCore import QEvent, Qt
-from qtpy.QtWidgets import QDockWidget, QWidget
+from qtpy.QtCore import QEvent, Qt, QTimer
+from qtpy.QtOpenGLWidgets import QOpenGLWidget
+from qtpy.QtWidgets import QDockWidget, QMainWindow, QWidget
 
 from napari_uqrecon.viewer.controls import Problems, RunChooser
 from napari_uqrecon.viewer.desk import desk_of
@@ -45,7 +46,19 @@ class Panel(QWidget):
 
     def take_canvas(self) -> None:
         self.desk.panels[self.view] = self
+        self.desk.hang_bar(self._main_window())
         self.desk.give_canvas(self.view, self.key_actions())
+
+    def focus_canvas(self) -> None:
+        """So that the keys work with no click first."""
+        if (window := self._main_window()) and (canvas := window.centralWidget().findChild(QOpenGLWidget)):
+            canvas.setFocus()
+
+    def _main_window(self) -> QMainWindow | None:
+        widget = self.parentWidget()
+        while widget and not isinstance(widget, QMainWindow):
+            widget = widget.parentWidget()
+        return widget
 
     def event(self, event: QEvent) -> bool:
         kind, dock = event.type(), None
@@ -61,10 +74,17 @@ class Panel(QWidget):
             self.desk.leave_all()
         elif kind == QEvent.Type.Show:
             self.desk.panels[self.view] = self
+            self.desk.hang_bar(self._main_window())
+            if self.workspace.front is None:  # it has been opened again
+                QTimer.singleShot(0, self._resume_if_free)
             if dock:  # a tab that comes to the front gets no show event of its own
                 with suppress(TypeError):  # which says that it is connected already
                     dock.visibilityChanged.connect(self._on_dock_visible, Qt.ConnectionType.UniqueConnection)
         return super().event(event)
+
+    def _resume_if_free(self) -> None:
+        if self.is_current and self.workspace.front is None:
+            self.resume()
 
     def _on_dock_visible(self, visible: bool) -> None:
         if visible and self.is_current and not self.has_canvas:

@@ -1,63 +1,115 @@
-"""What the viewer says about a slice, a pixel or a region. No Qt here."""
+"""What the viewer says about a slice or a pixel. No Qt here."""
 
-import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from napari_uqrecon.export.overlay import NOT_SAFE
+from napari_uqrecon.analysis import sentences
+from napari_uqrecon.export.overlay import N_COLOURS, NOT_SAFE, ColourScale
 from napari_uqrecon.io.annotations import Box
 from napari_uqrecon.io.arrays import Flags
 from napari_uqrecon.io.map_kinds import KINDS, UNIT
+from napari_uqrecon.io.sampling import AS_ACQUIRED
 from napari_uqrecon.viewer.open_result import OpenResult
-from napari_uqrecon.viewer.scene import OUTLINE
+from napari_uqrecon.viewer.scene import BESIDE, review_overlay
+from napari_uqrecon.viewer.work import View
 from napari_uqrecon.viewer.workspace import DIFFERENCE, FLICKER, SIDE_BY_SIDE, Workspace
 
-CAPTION_WIDTH = 62
 PENDING = "NOT COMPUTED YET: this slice shows nothing about errors."
 HIDDEN = "OVERLAY HIDDEN"
 
-# Where the colour of these layers starts as they are drawn, which napari's own controls can change. None if hidden.
-ColourStart = Callable[[Sequence[str]], float | None]
+# The limits of the layers that are drawn, bottom first. napari's own controls can change both.
+Drawn = Mapping[str, tuple[float, float]]
 
 
-def caption_of(workspace: Workspace, colour_start: ColourStart) -> tuple[str, bool] | None:
-    """The text on the canvas, and whether it is alarming."""
-    if workspace.front == "review" and (result := workspace.reviewed):
-        return _review_caption(workspace, result, colour_start)
-    return _compare_caption(workspace, colour_start) if workspace.front == "compare" and workspace.cells else None
+@dataclass(frozen=True, eq=False)
+class Legend:
+    title: str
+    unit: str
+    colours: np.ndarray  # (1, colour, RGB)
+    ticks: Sequence[tuple[float, str]]
 
 
-def _review_caption(workspace: Workspace, result: OpenResult, colour_start: ColourStart) -> tuple[str, bool]:
-    look, index = workspace.review_look, min(workspace.index, result.shape[0] - 1)
+@dataclass(frozen=True)
+class Caption:
+    lines: Sequence[str]
+    is_alarming: bool
+    legend: Legend | None = None
+
+
+def caption_of(workspace: Workspace, view: View | None, drawn: Drawn) -> Caption | None:
+    if view == "review" and (result := workspace.reviewed):
+        return _review_caption(workspace, result, drawn)
+    return _compare_caption(workspace, drawn) if view == "compare" and workspace.cells else None
+
+
+def _review_caption(workspace: Workspace, result: OpenResult, drawn: Drawn) -> Caption:
+    look, index, made = workspace.review_look, min(workspace.index, result.shape[0] - 1), result.provenance
+    images = [_image_title(key, result) for key in drawn if key in KINDS and KINDS[key].colours == "grey"][-1:]
+    images = [_image_title(look.beside or "", result)] * (BESIDE in drawn) + images
+    shown = (
+        f"Left: {images[0]}. Right: {images[1]}." if len(images) > 1 else f"Showing {''.join(images) or 'no image'}."
+    )
+    maps, legend = [key for key in drawn if key in KINDS and KINDS[key].colours == "heat"], None
     if not result.done[index]:
-        lines = [PENDING]
+        state = PENDING
     elif look.overlay == SIDE_BY_SIDE:
-        lines = ["Maps are deviations on one scale, in % of bright tissue."]
-    elif (start := colour_start([OUTLINE if look.outline else look.overlay])) is None:
-        lines = [HIDDEN]
+        state, legend = (
+            "Each source has its own scale, which its title gives.",
+            _plain_legend("inferno", "Deviation", ("0", "its top")),
+        )
+    elif maps:
+        state, legend = NOT_SAFE, _legend(ColourScale.of(maps[-1]), drawn[maps[-1]])
     else:
-        mark, start = ("Outlined", look.threshold) if look.outline else ("Coloured", start)
-        lines = [f"{mark}: {KINDS[look.overlay].title.lower()} above {start:.1f} %. {NOT_SAFE}"]
-    if result.preview and not result.done.any():
-        lines.append(f"Shown meanwhile: the middle slice's {KINDS[result.preview.kind].title.lower()} image")
-    if result.provenance and index in (result.provenance.widened_slices or ()):
-        lines.append("The fit check has widened this slice's maps.")
-    lines += [slice_line(result, index), *([result.provenance.label] if result.provenance else [])]
-    return "\n".join([*lines, fit_check_line(result)]), not result.done[index] or bool(fit_check_text(result))
+        state = HIDDEN if review_overlay(result, look) else "No overlay."
+    is_widened, is_warned = bool(made and index in (made.widened_slices or ())), bool(made and made.warnings)
+    state += " THE MAPS MAY NOT HOLD." * is_warned + " They are widened on this slice." * is_widened
+    lines = [f"{slice_line(result, index)} {shown}", sentences.sampling_text(made) if made else "", state]
+    return Caption(lines, is_warned or not result.done[index], legend)
 
 
-def _compare_caption(workspace: Workspace, colour_start: ColourStart) -> tuple[str, bool]:
+def _image_title(name: str, result: OpenResult) -> str:
+    made = result.provenance
+    if name == "reconstruction":
+        return f"the image {made.image}" if made and made.image else "the RECONSTRUCTION"
+    return {"reference": "the REFERENCE", "zero_filled": "the ZERO-FILLED image"}.get(name, "our own image")
+
+
+def _compare_caption(workspace: Workspace, drawn: Drawn) -> Caption:
     look, cells, pair = workspace.compare_look, workspace.cells, workspace.pair
-    index, kind = min(workspace.index, cells[0].shape[0] - 1), KINDS[look.overlay]
+    index, legend = min(workspace.index, cells[0].shape[0] - 1), None
     on_view = [pair[look.flickered]] if pair and look.layout == FLICKER else cells
-    start, pending = colour_start([f"{c.key}/overlay" for c in on_view]), not all(c.done[index] for c in cells)
-    legend = HIDDEN if start is None else f"Coloured: {kind.title.lower()} above {start:.1f} {UNIT}."
-    lines = [legend, f"{NOT_SAFE} It may mean overconfident."]
+    limits, pending = [drawn.get(f"{cell.key}/overlay") for cell in on_view], not all(c.done[index] for c in cells)
     if pair and look.layout == DIFFERENCE:
-        lines = ["NOT COMPUTED YET"] * pending
-    lines += [slice_line(cells[0], index), *(_box_text(box, cells) for box in look.boxes if box.index == index)]
-    return "\n".join(lines), pending
+        low, high = drawn.get("difference", (0, 0))
+        state, legend = (
+            "NOT COMPUTED YET" * pending,
+            _plain_legend("coolwarm", "Difference", (f"{low:g}", "0", f"{high:g}")),
+        )
+    elif look.overlay and limits[0] and all(limits):
+        state, legend = (
+            f"{NOT_SAFE} It may mean overconfident.",
+            _legend(ColourScale.of(look.overlay, look.threshold), limits[0]),
+        )
+    else:
+        state = HIDDEN if look.overlay else "No overlay."
+    boxes = "; ".join(_box_text(box, cells) for box in look.boxes if box.index == index)
+    return Caption([f"{slice_line(cells[0], index)} Its index is {index}.", state, boxes], pending, legend)
+
+
+def _legend(scale: ColourScale, limits: tuple[float, float]) -> Legend:
+    values = np.interp([float(text) for _, text in scale.ticks], (scale.start, scale.top), limits)
+    return Legend(
+        scale.title, scale.unit, scale.bar(), [(at, f"{v:.3g}") for (at, _), v in zip(scale.ticks, values, strict=True)]
+    )
+
+
+def _plain_legend(colours: str, title: str, ticks: Sequence[str]) -> Legend:
+    from matplotlib import colormaps
+
+    bar = colormaps[colours](np.linspace(0, 1, N_COLOURS)[None], bytes=True)[..., :3]
+    return Legend(title, UNIT, bar, list(zip(np.linspace(0.03, 0.95, len(ticks)).tolist(), ticks, strict=True)))
 
 
 def _box_text(box: Box, cells: Sequence[OpenResult]) -> str:
@@ -68,50 +120,56 @@ def _box_text(box: Box, cells: Sequence[OpenResult]) -> str:
 
 
 def cells_warning(cells: Sequence[OpenResult]) -> str:
-    """Failed fit checks, and masks that differ at one acceleration, which would be unfair to a cell."""
+    """Warnings, and masks that differ at one acceleration, which would be unfair to a cell."""
     masks: dict[float, Flags] = {}
     is_unfair = any(
         not np.array_equal(masks.setdefault(one.provenance.nominal_acceleration, one.mask), one.mask)
         for one in filter(None, (cell.prediction for cell in cells))
     )
-    faults = dict.fromkeys(filter(None, map(fit_check_text, cells)))
+    faults = dict.fromkeys(filter(None, map(warning_text, cells)))
     return " ".join([*faults, *["Cells at the same acceleration have different masks."] * is_unfair])
 
 
-def fit_check_text(result: OpenResult) -> str:
-    """Empty unless the check found something."""
-    warnings = result.provenance.warnings if result.provenance else ()
+def warning_text(result: OpenResult) -> str:
+    warnings = result.provenance.warnings if result.provenance else result.volume.warnings if result.volume else ()
     return f"The maps may not hold for this scan. {' '.join(warnings)}" if warnings else ""
 
 
-def fit_check_line(result: OpenResult) -> str:
-    if warning := fit_check_text(result):
-        return textwrap.fill(warning, CAPTION_WIDTH)
-    if not result.done.any():
-        return "Fit check: not run yet"
-    return "Fit check: nothing unusual" + ("" if result.done.all() else " so far")
+def headline(result: OpenResult, is_running: bool) -> tuple[str, bool]:
+    made = result.provenance
+    if made and result.done.all():
+        return sentences.headline(made, made.quality.survival if made.quality else None)
+    if not is_running:
+        return "This scan is not computed. Click it in the list to try again.", True
+    return (f"Computing: {result.done.sum()} of {len(result.done)} slices." if made else "Loading the model…"), False
+
+
+def settings_text(result: OpenResult) -> str:
+    """The model, method and acceleration in plain words."""
+    if (made := result.provenance) is None:
+        return "Model and sampling…"
+    how = {"distilled": "one fast network", "two-stage": "an ensemble"}.get(made.method, made.method)
+    sampling = "as scanned" if made.mask_kind == AS_ACQUIRED else "sped up by us"
+    return f"{'Saved: ' * (result.volume is None)}{made.model}, {how}, {made.acceleration_text} {sampling}"
 
 
 def slice_line(result: OpenResult, index: int) -> str:
-    simulated = (
-        result.volume.is_simulated if result.volume else result.provenance and result.provenance.source_is_simulated
-    )
-    return f"{result.path.name}{' (simulated)' if simulated else ''}, slice {index} of 0-{result.shape[0] - 1}"
+    made = result.provenance
+    simulated = result.volume.is_simulated if result.volume else made and made.source_is_simulated
+    return f"{result.path.name}{' (simulated)' if simulated else ''}, {sentences.slice_text(index, result.shape[0])}."
 
 
 def pixel_text(result: OpenResult, position: tuple[int, int, int]) -> str:
     """In per cent of bright tissue."""
     if not (result.done[position[0]] and result.bright and result.provenance):
-        return "not computed yet"
+        return "Not computed yet."
     value, lower, upper = (
         100 * result.arrays[name][position] / result.bright for name in ("reconstruction", "lower", "upper")
     )
-    text = (
-        f"value {value:.0f} %, expected error {result.percent['expected_error'][position]:.1f} %, "
-        f"{100 * result.provenance.interval_level:g} % interval {lower:.0f} to {upper:.0f} %"
-    )
-    return text + (
-        f", true error {result.percent['true_error'][position]:.1f} %" if "true_error" in result.percent else ""
+    true = f", true error {result.percent['true_error'][position]:.1f} %" if "true_error" in result.percent else ""
+    return (
+        f"Value {value:.0f} %, expected error {result.percent['expected_error'][position]:.1f} %, "
+        f"{100 * result.provenance.interval_level:g} % interval {lower:.0f} to {upper:.0f} %{true}"
     )
 
 
@@ -121,19 +179,3 @@ def short_pixel_text(result: OpenResult, position: tuple[int, int, int]) -> str:
     value = 100 * result.arrays["reconstruction"][position] / result.bright
     text = f"{value:.0f} ± {result.percent['expected_error'][position]:.1f}"
     return text + (f" ({result.percent['true_error'][position]:.1f})" if "true_error" in result.percent else "")
-
-
-def region_text(result: OpenResult, index: int, inside: Flags) -> str:
-    """`inside` is (row, column), in the stored orientation."""
-    if not (result.done[index] and result.bright):
-        return "not computed yet"
-    if not inside.any():
-        return "outside the image"
-    errors, count = result.percent["expected_error"][index][inside], int(inside.sum())
-    area = f"{count * np.prod(result.spacing_mm[1:]):.0f} mm²" if result.spacing_mm else f"{count} pixels"
-    text = (
-        f"{area}, mean value {100 * result.arrays['reconstruction'][index][inside].mean() / result.bright:.0f} %, "
-        f"expected error {errors.mean():.1f} % (peak {errors.max():.1f} %)"
-    )
-    true = result.percent.get("true_error")
-    return text if true is None else f"{text}, true error {true[index][inside].mean():.1f} %"

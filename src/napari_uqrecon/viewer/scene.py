@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from napari_uqrecon.export.overlay import TOP_OVER_THRESHOLD
+from napari_uqrecon.analysis.shown_maps import leading_map
+from napari_uqrecon.export.overlay import ColourScale
 from napari_uqrecon.io.map_kinds import KINDS, sources, titles
 from napari_uqrecon.viewer import layers
 from napari_uqrecon.viewer.layers import LayerSpec
 from napari_uqrecon.viewer.open_result import OpenResult
 from napari_uqrecon.viewer.workspace import DIFFERENCE, FLICKER, SIDE_BY_SIDE, ReviewLook, Workspace
 
-OUTLINE = "outline"
+BESIDE = "beside"
+DIFFERENCE_OVER_THRESHOLD = 2.5
 
 
 @dataclass(frozen=True)
@@ -33,57 +35,69 @@ def kinds_of(result: OpenResult, likely: Collection[str] = ()) -> list[str]:
     held = {*result.arrays, *result.percent, *(name for name, kind in KINDS.items() if kind.is_required)}
     if result.volume and not result.done.any():
         held |= {*likely, "reference"} if result.volume.has_reference else set(likely) - {"reference", "true_error"}
-    return [name for name in reversed(titles("heat") | titles("grey")) if name in held and name != "missed"]
+    summed = "bias_noise_variance" if "bias_variance" in held else None
+    return [
+        name for name in reversed(titles("heat") | titles("grey")) if name in held and name not in ("missed", summed)
+    ]
+
+
+def review_overlay(result: OpenResult, look: ReviewLook) -> str:
+    held = kinds_of(result, look.kinds)
+    return look.overlay if look.overlay in ("", SIDE_BY_SIDE, *held) else leading_map(held)
 
 
 def review_scene(result: OpenResult, look: ReviewLook, hidden: bool = False) -> Scene:
-    preview = None if result.done.any() else result.preview
-    bright, alone = result.bright or (preview.bright if preview else 1), look.overlay == SIDE_BY_SIDE
-    images, maps = [], []
-    for name in (held := kinds_of(result, look.kinds)):
-        kind = KINDS[name]
+    preview, held = None if result.done.any() else result.preview, kinds_of(result, look.kinds)
+    bright, overlay = result.bright or (preview.bright if preview else 1), review_overlay(result, look)
+    is_split, images, maps = overlay == SIDE_BY_SIDE and not preview, [], []
+    for name in held:
+        kind, percent = KINDS[name], result.percent.get(name, layers.pending(result))
         if preview and name == preview.kind:
             images.append(layers.image_spec(name, kind.title, preview.images, preview.bright))
         elif kind.colours == "grey":
-            values, shown = result.arrays.get(name, layers.pending(result)), name == look.image and not preview
-            images.append(replace(layers.image_spec(name, kind.title, values, bright, shown), titled=alone))
+            values, shown = result.arrays.get(name, layers.pending(result)), name == "reconstruction" and not preview
+            images.append(replace(layers.image_spec(name, kind.title, values, bright, shown), titled=is_split))
+        elif is_split and name in sources(held):
+            maps.append(layers.source_spec(name, kind, percent))
         else:
-            shown = not preview and (
-                name in sources(held) if alone else name == look.overlay and not (hidden or look.outline)
+            maps.append(
+                layers.overlay_spec(name, ColourScale.of(name), percent, name == overlay and not (hidden or preview))
             )
-            percent = result.percent.get(name, layers.pending(result))
-            maps.append(layers.overlay_spec(name, kind, percent, look.threshold, shown, look.opacity, alone))
-    if alone:  # cells follow the order of the list
-        maps.reverse()
-    elif look.outline:
-        outlined = result.percent.get(look.overlay)
-        lines = np.zeros(result.shape, bool) if outlined is None else layers.outline_of(outlined, look.threshold)
-        maps.append(layers.line_spec(OUTLINE, "Outline", lines, layers.AMBER, not (hidden or preview), look.opacity))
-    specs = [replace(spec, result=result) for spec in images + maps]
-    return Scene(result, specs, int(alone))
+    specs, stride = images + (maps[::-1] if is_split else maps), int(is_split)  # cells follow the order of the list
+    if look.beside in result.arrays and not is_split:
+        # The hidden layers fill up the first cell, so that the second has room for whatever is drawn later.
+        other = layers.image_spec(BESIDE, f"{KINDS[look.beside].title}, beside", result.arrays[look.beside], bright)
+        second = [spec for spec in specs if spec.key in ("reconstruction", overlay)]
+        first = [other, *(spec for spec in specs if spec.key not in ("reconstruction", overlay))]
+        specs, stride = first + second, len(first)
+    return Scene(result, [replace(spec, result=result) for spec in specs], stride)
 
 
 def _compare_scene(workspace: Workspace) -> Scene:
     look, pair, bright = workspace.compare_look, workspace.pair, workspace.compared_bright or 1.0
-    layout, kind, specs = look.layout if pair else SIDE_BY_SIDE, KINDS[look.overlay], []
-    for cell in workspace.cells:
+    layout, name, specs = look.layout if pair else SIDE_BY_SIDE, look.overlay or "expected_error", []
+    scale, blank = ColourScale.of(name, look.threshold), layers.pending(workspace.cells[0])
+    cells = [(cell.key, cell, cell.label, _images(cell), cell.percent.get(name)) for cell in workspace.cells]
+    if look.has_reference and (owner := workspace.compared_reference) and layout == SIDE_BY_SIDE:
+        cells.insert(0, ("reference", owner, "Reference, fully sampled", owner.arrays["reference"], blank))
+    for key, cell, label, images, percent in cells:
         shown = layout == SIDE_BY_SIDE or (layout == FLICKER and cell is pair[look.flickered])
-        state = "" if look.overlay in cell.percent else f": HAS NO {kind.title.upper()} MAP"
+        state = f": HAS NO {scale.title.upper()} MAP" if percent is None else ""
         state = state if cell.done[min(workspace.index, cell.shape[0] - 1)] else ": NOT COMPUTED YET"
-        images, percent = _images(cell), cell.percent.get(look.overlay, layers.pending(cell))
-        colour = layers.overlay_spec(f"{cell.key}/overlay", kind, percent, look.threshold, shown > workspace.is_holding)
+        is_coloured = shown and bool(look.overlay) and not workspace.is_holding
+        colour = layers.overlay_spec(f"{key}/overlay", scale, blank if percent is None else percent, is_coloured)
         own = [
-            replace(layers.image_spec(f"{cell.key}/image", cell.label + state, images, bright, shown), titled=True),
-            replace(colour, style=colour.style | {"name": f"Overlay of {cell.label}"}, titled=False),
+            replace(layers.image_spec(f"{key}/image", label + state, images, bright, shown), titled=True),
+            replace(colour, style=colour.style | {"name": f"Overlay of {label}"}),
         ]
         if (lines := look.box_lines) is not None:
-            own.append(layers.line_spec(f"{cell.key}/boxes", f"Boxes on {cell.label}", lines, layers.BLUE, shown))
+            own.append(layers.line_spec(f"{key}/boxes", f"Boxes on {label}", lines, layers.BLUE, shown))
         specs += [replace(spec, result=cell) for spec in own]
     if layout == DIFFERENCE:
-        top, name = TOP_OVER_THRESHOLD * look.threshold, f"{pair[0].label} minus {pair[1].label} (%)"
+        top, name = DIFFERENCE_OVER_THRESHOLD * look.threshold, f"{pair[0].label} minus {pair[1].label} (%)"
         style = {"name": name, "colormap": "coolwarm", "contrast_limits": (-top, top), "visible": True}
         difference = layers.displayed((_images(pair[0]) - _images(pair[1])) * np.float32(100 / bright))
-        specs.append(LayerSpec("difference", difference, style, legend=True, titled=True))
+        specs.append(LayerSpec("difference", difference, style, titled=True))
     return Scene(workspace.cells[0], specs, len(own) if layout == SIDE_BY_SIDE else 0)
 
 

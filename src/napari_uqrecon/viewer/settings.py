@@ -16,6 +16,7 @@ class Settings:
     seed: int = 0
     device: str = "auto"
     precision: str = "auto"
+    image: Path | None = None  # made elsewhere, to be checked
 
     @property
     def model_argument(self) -> str:
@@ -38,7 +39,8 @@ class Settings:
 
     @property
     def _for_predict(self) -> dict[str, object]:
-        return {name: value for name in ("method", "acceleration", "mask", "seed") if (value := getattr(self, name))}
+        given = {name: value for name in ("method", "acceleration", "mask", "seed") if (value := getattr(self, name))}
+        return given | ({"image": str(self.image)} if self.image else {})
 
     @property
     def _for_loading(self) -> dict[str, object]:

@@ -19,7 +19,9 @@ def samples_figure(result: OpenResult, index: int) -> Figure:
         raise UqreconError(NEEDS_SCAN)
     measurement = result.predictor.measure(index)
     (estimate,) = result.predictor.estimate([measurement])
-    samples = [measurement.in_file_units(image.cpu())[0, 0].numpy() for image in estimate.samples]
+    samples = [
+        measurement.as_stored(measurement.in_file_units(image.cpu()))[0, 0].numpy() for image in estimate.samples
+    ]
     if len(samples) < 2:
         raise UqreconError("This method makes one image, so it has no members or samples to show.")
     shown = samples[:MOST_SAMPLES]

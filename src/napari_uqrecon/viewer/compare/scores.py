@@ -9,12 +9,12 @@ from qtpy.QtWidgets import QAbstractItemView, QTableWidget, QTableWidgetItem
 from napari_uqrecon.viewer.open_result import OpenResult
 
 COLUMNS = {
-    "psnr": ("PSNR", "dB; higher is better"),
-    "tissue_coverage": ("Cover", "Share of tissue inside the 90 % interval; far below 0.9 is overconfident"),
-    "tissue_error_ratio": ("Ratio", "Mean expected over mean true error in tissue; below 1 is overconfident"),
-    "tissue_map_nmse": ("NMSE", "Of the error map in tissue; lower is better, and the floor is about 0.363"),
-    "tissue_blurred_pearson": ("Corr.", "Of the blurred expected and true errors in tissue"),
-    "ssim": ("SSIM", "Higher is better"),
+    "psnr": ("Image\nPSNR", "dB; higher is better"),
+    "ssim": ("Image\nSSIM", "Higher is better"),
+    "tissue_coverage": ("Map\ncover", "Share of tissue inside the 90 % interval; far below 0.9 is overconfident"),
+    "tissue_error_ratio": ("Map\nratio", "Mean expected over mean true error in tissue; below 1 is overconfident"),
+    "tissue_map_nmse": ("Map\nNMSE", "Of the error map in tissue; lower is better, and the floor is about 0.363"),
+    "tissue_blurred_pearson": ("Map\ncorr.", "Of the blurred expected and true errors in tissue"),
 }
 NAME_WIDTH = 130
 

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING
 
 from qtpy.QtWidgets import QApplication, QDialog, QWidget
 
+from napari_uqrecon.export.overlay import ColourScale
 from napari_uqrecon.inference.card import read_card
 from napari_uqrecon.io.annotations import read_boxes
 from napari_uqrecon.io.discovery import find_files
 from napari_uqrecon.io.errors import UqreconError
-from napari_uqrecon.io.map_kinds import KINDS
-from napari_uqrecon.io.volume import open_volume
 from napari_uqrecon.viewer.controls import PlainLabel, Problems, RunChooser, ask_folder, ask_open, ask_save, column, row
 from napari_uqrecon.viewer.desk import Desk
 from napari_uqrecon.viewer.layers import box_lines
@@ -78,7 +77,7 @@ class Tools(QWidget):
         cell = next((cell for cell in cells if cell in self._workspace.compare_look.chosen), cells[0])
         draw, show = (
             partial(getattr(inspection, view), cell, index),
-            partial(self._show, f"{cell.label}, slice {index}"),
+            partial(self._show, f"{cell.label}, slice {index + 1}"),
         )
         self._workspace.call("compare", draw, show)
 
@@ -87,10 +86,8 @@ class Tools(QWidget):
         if path := ask_open(self, "Open fastMRI+ annotations", "Tables (*.csv *.CSV *.tsv *.txt)"):
             name, look = result.source, self._workspace.compare_look
             boxes = read_boxes(path, name, result.shape)
-            slices = ", ".join(map(str, sorted({box.index for box in boxes})))
-            self.outcome.setText(
-                f"{len(boxes)} box(es), on slice {slices}" if boxes else f"{path.name} has no box for {name}"
-            )
+            slices = ", ".join(map(str, sorted({box.index + 1 for box in boxes})))
+            self.outcome.setText(f"Boxes are on slice {slices}" if boxes else f"{path.name} has no box for {name}")
             look.boxes, look.box_lines = boxes, box_lines(boxes, result.shape) if boxes else None
             self._workspace.index = boxes[0].index if boxes else self._workspace.index
             self._desk.present()
@@ -109,7 +106,7 @@ class Tools(QWidget):
 
             copy = CalibratedCopy(model, output)
             for path in paths:
-                copy.add(open_volume(path))
+                copy.add(self._workspace.open_scan(path))
                 yield f"Checked {path.name}"
             for number, _ in enumerate(copy.write(mask=settings.mask), 1):
                 yield f"Calibrating: {number} of {len(paths)} scans"
@@ -120,17 +117,23 @@ class Tools(QWidget):
         calibrating.on_end = partial(self._chooser.use_folder, output.resolve())
 
     def _save_figure(self) -> None:
-        from napari_uqrecon.export.figures import overlay_figure, save_figure
+        from napari_uqrecon.export.figures import Tile, overlay_figure, save_figure
 
         cells, index, look = self._cells(), self._workspace.index, self._workspace.compare_look
-        if not all(cell.done[index] and look.overlay in cell.percent for cell in cells):
+        if not all(cell.done[index] and look.overlay in ("", *cell.percent) for cell in cells):
             raise UqreconError("Every cell must have this slice and this overlay, or a blank one would look certain.")
         if path := ask_save(self, "Save the figure as", "figure.pdf"):
-            tiles = [(c.label, c.arrays["reconstruction"][index], c.percent[look.overlay][index]) for c in cells]
-            _, row_mm, column_mm = cells[0].spacing_mm or (1, 1, 1)
-            figure = overlay_figure(
-                tiles, cells[0].bright or 1, look.threshold, KINDS[look.overlay].title, row_mm / column_mm
-            )
+            tiles = [
+                Tile(
+                    c.label, c.arrays["reconstruction"][index], c.percent[look.overlay][index] if look.overlay else None
+                )
+                for c in cells
+            ]
+            if look.has_reference and (owner := self._workspace.compared_reference):
+                tiles.insert(0, Tile("Reference, fully sampled", owner.arrays["reference"][index]))
+            scale, made = ColourScale.of(look.overlay, look.threshold) if look.overlay else None, cells[0].provenance
+            assert made is not None
+            figure = overlay_figure(tiles, cells[0].bright or 1, scale, made)
             save = partial(save_figure, figure, path)
             self._workspace.call("compare", save, lambda _: self.outcome.setText(f"Wrote {path}"))
 

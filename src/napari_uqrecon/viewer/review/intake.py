@@ -8,9 +8,10 @@ from qtpy.QtCore import QEvent, QObject, QTimer, Signal
 from qtpy.QtGui import QDropEvent
 from qtpy.QtWidgets import QWidget
 
-from napari_uqrecon.io.discovery import HDF5_SUFFIXES, find_files
+from napari_uqrecon.io.discovery import SCAN_SUFFIXES, find_files
 from napari_uqrecon.io.errors import UqreconError
-from napari_uqrecon.io.hdf5 import kind_of
+from napari_uqrecon.io.formats.array_files import npy_array
+from napari_uqrecon.io.formats.opening import kind_of
 from napari_uqrecon.viewer.layers import SCAN_KEY
 
 
@@ -31,7 +32,7 @@ class Intake(QObject):
             if widget.acceptDrops():
                 widget.installEventFilter(self)
 
-    def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:  # noqa: N802
+    def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:
         if event is None or event.type() != QEvent.Type.Drop or not isinstance(event, QDropEvent):
             return False
         mime = event.mimeData()
@@ -61,6 +62,8 @@ def _is_ours(path: Path) -> bool:
     try:
         if path.is_dir():
             return bool(find_files([path]))
-        return path.suffix.lower() in HDF5_SUFFIXES and kind_of(path) != "other"
+        if path.suffix.lower() == ".npy":  # napari opens images of its own from these
+            return npy_array(path).is_complex
+        return path.suffix.lower() in SCAN_SUFFIXES and kind_of(path) != "other"
     except UqreconError:
         return not path.is_dir()

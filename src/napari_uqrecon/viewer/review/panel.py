@@ -1,81 +1,86 @@
-"""The Review panel: open, run, look, mark and save."""
+"""The Review panel: a list of scans, and for each one sentence, its suspect spots and a verdict."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import get_args
 
 import napari
-import numpy as np
+from qtpy.QtCore import Qt, QTimer
 from qtpy.QtGui import QHideEvent, QShowEvent
-from qtpy.QtWidgets import QComboBox, QTabWidget
+from qtpy.QtWidgets import QLineEdit, QSizePolicy, QWidget
 
-from napari_uqrecon.io.arrays import Flags
+from napari_uqrecon.analysis.sentences import spot_text
+from napari_uqrecon.analysis.shown_maps import leading_map
+from napari_uqrecon.export.overlay import ColourScale
 from napari_uqrecon.io.discovery import find_files
 from napari_uqrecon.io.errors import UqreconError
-from napari_uqrecon.io.review import Place
+from napari_uqrecon.io.review import Place, Review, Verdict, keep_reader
 from napari_uqrecon.mri.sample import sample_path
 from napari_uqrecon.viewer import readout
-from napari_uqrecon.viewer.controls import Banner, PlainLabel, ask_folder, ask_open, column, row
+from napari_uqrecon.viewer.controls import (
+    BANNER_STYLE,
+    Banner,
+    PlainLabel,
+    ask_folder,
+    ask_image,
+    ask_open,
+    column,
+    row,
+)
 from napari_uqrecon.viewer.open_result import OpenResult
 from napari_uqrecon.viewer.panel import Panel
-from napari_uqrecon.viewer.review import drawing
+from napari_uqrecon.viewer.review import marks, saving
 from napari_uqrecon.viewer.review.display import DisplayControls
 from napari_uqrecon.viewer.review.intake import Intake
-from napari_uqrecon.viewer.review.marks import MarksTab
-from napari_uqrecon.viewer.review.probe import ProbeTab
-from napari_uqrecon.viewer.review.saving import SavingTab
+from napari_uqrecon.viewer.review.probe import ProbeDialog
+from napari_uqrecon.viewer.review.spots import SpotList, spot_at
 from napari_uqrecon.viewer.review.strip import SliceStrip
+from napari_uqrecon.viewer.review.table import ScanTable
+from napari_uqrecon.viewer.review.verdicts import Subject, VerdictBox
 from napari_uqrecon.viewer.scene import kinds_of
-from napari_uqrecon.viewer.work import Work
-from napari_uqrecon.viewer.worklist import Worklist
-from napari_uqrecon.viewer.workspace import SIDE_BY_SIDE
+from napari_uqrecon.viewer.worklist import Entry, Worklist
+from napari_uqrecon.viewer.workspace import LEADING, SIDE_BY_SIDE
 
-HINT = "Wheel: slices. Right drag: window. Hold H: hide colour. J, K: regions. N, U: volumes. W: reset window."
+HINT = "Keys: A, D, R verdict. T note. N, U scans. J, K regions. Wheel or arrows: slices. Hold H: no colour."
+HEADLINE_STYLE = "font-weight: bold; padding: 4px;"
 
 
 class ReviewPanel(Panel):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer, "review")
-        attempt, button = self.problem.attempt, self.problem.button
+        self.place: Place | None = None
+        self._progress: str | None = None
+        self._home = self.workspace.worklist.home_of_marks
         self._intake = Intake(self, self.canvas.viewer, lambda: self.is_current)
-        self._intake.arrived.connect(lambda paths: attempt(partial(self.open_paths, paths)))
-        self._probing: Work | None = None
-        self.volumes = QComboBox(minimumContentsLength=12)
-        self.volumes.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        self.volumes.activated.connect(lambda place: attempt(partial(self._open_place, place)))
-        self.open_button = button("Open…", partial(self._ask, ask_open, "Open a scan or result"))
-        self.folder_button = button("Folder…", partial(self._ask, ask_folder, "Review a folder"))
-        self.sample_button = button("Sample", lambda: self.open_paths([sample_path()]))
-        self.previous_button = button("◀", partial(self.step_volume, -1), "Previous volume (U)")
-        self.next_button = button("▶", partial(self.step_volume, 1), "Next volume (N)")
-        self.run_button, self.cancel_button = button("Run", self.run), button("Cancel", self.cancel)
-        self.draw_button = button("Draw region", self._draw, "Drag a rectangle, for its statistics")
-        self.status, self.fit_banner, self.readout = PlainLabel(), Banner(), PlainLabel(HINT, lines=3)
-        self.display, self.strip, self.drawn_text = DisplayControls(), SliceStrip(), PlainLabel()
-        self.marks, self.probe, self.tabs = MarksTab(self.problem.say), ProbeTab(), QTabWidget()
-        self.saving = SavingTab(self.workspace, self.problem, self.marks.flush)
-        self.drawn_text.hide()
-        for tab, title in ((self.marks, "Regions"), (self.probe, "Lesion probe"), (self.saving, "Save")):
-            self.tabs.addTab(tab, title)
-        for arrow in (self.previous_button, self.next_button):
-            arrow.setFixedWidth(28)
-        column(
+        self._intake.arrived.connect(lambda paths: self.problem.attempt(partial(self.open_paths, paths)))
+        self._rerun = QTimer(self, singleShot=True, interval=0)  # a new model changes the method too
+        self._rerun.timeout.connect(lambda: self.problem.attempt(self.run))
+        self._make_list()
+        self._make_scan()
+        self._make_marks()
+        layout = column(
             self,
-            row(self.open_button, self.folder_button, self.sample_button),
-            row(self.previous_button, self.volumes, self.next_button),
-            self.chooser,
-            row(self.run_button, self.cancel_button, self.draw_button),
-            *(self.status, self.problem, self.fit_banner, self.strip, self.display, self.readout, self.drawn_text),
-        ).addWidget(self.tabs, stretch=1)
-
-        self.display.changed.connect(self._on_look)
+            row(self.open_button, self.save_button, self.reader),
+            *(self.table, self.status, self.problem, self.settings_line, self.chooser, self.headline, self.warning),
+            *(
+                self.strip,
+                self.display,
+                row(self.ruler, self.flip, self.turn),
+                self.spots,
+                self._spot_part,
+                self.scan_marks,
+            ),
+        )
+        layout.addWidget(self.hint)
+        layout.setStretchFactor(self.table, 3)
+        layout.setStretchFactor(self.spots, 1)
         self.desk.hovered.connect(self.on_cursor)
         self.desk.clicked.connect(self.on_click)
-        self.strip.chosen.connect(self.canvas.go_to)
-        self.marks.place_chosen.connect(self._show_place)
-        self.marks.saved.connect(self._relabel_volume)
-        self.workspace.review_look = self.display.look
-        self._list_volumes()
+        self.desk.measured.connect(self._on_measured)
+        if self.result and self.result.settings:
+            self.chooser.apply(self.result.settings)
+        self.chooser.changed.connect(self._rerun.start)
         self.show_state()
 
     @property
@@ -83,130 +88,243 @@ class ReviewPanel(Panel):
         return self.workspace.reviewed
 
     def key_actions(self) -> dict[str, Callable[[], object]]:
-        actions = {
-            "j": partial(self.marks.step, 1),
-            "k": partial(self.marks.step, -1),
-            "n": partial(self.step_volume, 1),
-            "u": partial(self.step_volume, -1),
-            "w": partial(self.canvas.set_window, None),
+        actions: dict[str, Callable[[], object]] = {
+            "j": partial(self.spots.step, 1),
+            "k": partial(self.spots.step, -1),
+            "n": partial(self.step_scan, 1),
+            "u": partial(self.step_scan, -1),
+            "w": self._reset_view,
+            "p": self._probe,
+            "e": self._save_list,
+            "Escape": partial(self.choose, None),
         }
+        for modifier, box in (("", self.scan_marks), ("Shift-", self.spot_marks)):
+            actions |= {f"{modifier}{verdict[0]}": partial(box.give, verdict) for verdict in get_args(Verdict)}
+            actions[f"{modifier}t"] = box.note.setFocus
         return {key: partial(self.problem.attempt, action) for key, action in actions.items()}
 
     def resume(self) -> None:
         if self.result:
+            if not self.workspace.is_reviewing:
+                self.workspace.review()
             self._show_result()
 
     def open_paths(self, paths: Sequence[Path]) -> None:
-        """Scans, results or folders. They become the worklist, and the first is opened and run."""
-        self.marks.flush()
+        """Scans, results or folders. They become the list, which opens at its first unread scan."""
+        self._flush()
         self.workspace.worklist = Worklist([path.absolute() for path in find_files(paths)])
-        self._list_volumes()
-        self._open_place(0)
+        self.open_entry(self.workspace.worklist.first_unread)
 
-    def step_volume(self, step: int) -> None:
-        if self.workspace.worklist.neighbour(step):
-            self._open_place(self.workspace.worklist.position + step)
+    def open_entry(self, entry: Entry) -> None:
+        self._flush()
+        try:
+            self.workspace.open(entry, self.chooser.fitted_to)
+        finally:
+            self._rerun.stop()
+            self._show_result()
+
+    def step_scan(self, step: int) -> None:
+        if entry := self.workspace.worklist.neighbour(step):
+            self.open_entry(entry)
 
     def run(self) -> None:
-        self.workspace.review(self.chooser.settings)
-        self._show_result()
+        """With the settings that are chosen now."""
+        if self.result and self.result.volume and (entry := self.workspace.worklist.current):
+            index = self.workspace.index
+            self.open_entry(entry)
+            self.canvas.go_to(index)
 
-    def cancel(self) -> None:
-        self.workspace.stop_review()
+    def choose(self, place: Place | None) -> None:
+        self._flush()
+        self.place = place
+        if place and self.display.overlay.value == SIDE_BY_SIDE:
+            self.display.overlay.value = LEADING
+        marks.show_ring(self.canvas, place)
         self.show_state()
 
     def show_state(self) -> None:
-        workspace, result, running = self.workspace, self.result, self.workspace.is_reviewing
-        self.run_button.setEnabled(bool(result and result.volume))
-        self.cancel_button.setEnabled(running)
-        self.draw_button.setEnabled(result is not None)
-        self.previous_button.setEnabled(workspace.worklist.neighbour(-1) is not None)
-        self.next_button.setEnabled(workspace.worklist.neighbour(1) is not None)
-        self.volumes.setCurrentIndex(workspace.worklist.position)
-        self.marks.show_result(result)
-        self.fit_banner.say(readout.fit_check_text(result) if result else "")
-        errors = result.slice_errors if result else np.zeros(0)
-        self.strip.show_errors(errors, workspace.index, workspace.review_look.threshold)
-        if result is None:
-            self.status.setText("Open a scan, or drop one on the window.")
-            return
-        state = "Done" if result.done.all() else "Running" if running else "Stopped"
-        progress = f"{state}: {result.done.sum()} of {len(result.done)} slices. Not a medical device."
-        self.status.setText("Loading the model…" if running and not result.provenance else progress)
-        workspace.review_look.kinds = kinds = kinds_of(result, workspace.review_look.kinds)
-        self.display.offer(kinds)
+        workspace, worklist, result = self.workspace, self.workspace.worklist, self.result
+        self.table.show_list(worklist)
+        if (progress := worklist.progress) != self._progress:
+            self._progress = progress
+            self.status.setText(progress or "Open a scan or a folder, or drop one on the window.")
+        for widget in self._scan_parts:
+            widget.setVisible(result is not None)
+        self.chooser.setVisible(self.settings_line.isChecked() and not (result and result.volume is None))
+        self.warning.say(readout.warning_text(result) if result else "")
+        self._show_marks()
+        if result:
+            text, is_poor = readout.headline(result, workspace.is_reviewing)
+            self.headline.setText(text)
+            if (style := BANNER_STYLE * is_poor + HEADLINE_STYLE) != self.headline.styleSheet():
+                self.headline.setStyleSheet(style)
+            self.settings_line.setText(readout.settings_text(result).replace("&", "&&"))
+            workspace.review_look.kinds = kinds = kinds_of(result, workspace.review_look.kinds)
+            self.display.offer(kinds)
+            self.strip.show_levels(result.slice_levels, workspace.index, ColourScale.of(leading_map(kinds)))
 
     def on_cursor(self, position: tuple[int, int, int] | None) -> None:
-        shown = self.has_canvas and self.result and position and readout.pixel_text(self.result, position)
-        self.readout.setText(f"Here: {shown}" if shown else HINT)
+        if self.has_canvas and self.desk.bar:
+            self.desk.bar.hover.setText(readout.pixel_text(self.result, position) if self.result and position else "")
 
     def on_click(self, position: tuple[int, int, int]) -> None:
-        if self.has_canvas and self.probe.arm.isChecked():
-            self.problem.attempt(partial(self._probe, position))
+        if self.has_canvas and self.result and self.result.done[position[0]]:
+            self.problem.attempt(partial(self.choose, spot_at(self.result, position)))
 
-    def showEvent(self, event: QShowEvent | None) -> None:  # noqa: N802
+    def showEvent(self, event: QShowEvent | None) -> None:
         super().showEvent(event)
         self._intake.watch(self.window() or self)
 
-    def hideEvent(self, event: QHideEvent | None) -> None:  # noqa: N802
-        self.marks.flush()
+    def hideEvent(self, event: QHideEvent | None) -> None:
+        self._flush()
         super().hideEvent(event)
+
+    def _make_list(self) -> None:
+        opening: dict[str, Callable[[], object]] = {
+            "A folder…": partial(self._ask, ask_folder, "Review a folder"),
+            "A scan or result…": partial(self._ask, ask_open, "Open a scan or result"),
+            "The sample": lambda: self.open_paths([sample_path()]),
+            "An image of this scan, made elsewhere…": self._ask_image,
+        }
+        titles = {"html": "This scan's report…", "result": "Its result…", "nifti": "As NIfTI…", "dicom": "As DICOM…"}
+        ways = {title: partial(self._save_result, kind) for kind, title in titles.items()}
+        self.open_button = self.problem.menu("Open", opening)
+        self.save_button = self.problem.menu("Save", {"The list as CSV… (E)": self._save_list} | ways)
+        self.reader = QLineEdit(
+            self.workspace.worklist.reader, placeholderText="Your name", toolTip="The reader's name"
+        )
+        self.reader.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        self.reader.editingFinished.connect(lambda: self.problem.attempt(self._on_reader))
+        self.reader.returnPressed.connect(self.focus_canvas)
+        self.table, self.status = ScanTable(), PlainLabel()
+        self.table.chosen.connect(lambda entry: self.problem.attempt(partial(self.open_entry, entry)))
+
+    def _make_scan(self) -> None:
+        button = self.problem.button
+        self.settings_line = button("Model and sampling…", self.show_state, "Change the model, method or acceleration")
+        self.settings_line.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.headline, self.warning, self.strip = PlainLabel(), Banner(), SliceStrip()
+        self.display = DisplayControls(self.workspace.review_look)
+        self.ruler = button("Ruler", self._on_ruler, "Drag on the image to measure")
+        self.flip = button("Flip", lambda: self.canvas.turn_to(self.canvas.orientation.mirrored), "Left for right")
+        self.turn = button("Rotate", lambda: self.canvas.turn_to(self.canvas.orientation.turned), "A quarter turn")
+        for switch in (self.settings_line, self.ruler):
+            switch.setCheckable(True)
+        self.display.changed.connect(self._on_look)
+        self.strip.chosen.connect(self.canvas.go_to)
+
+    def _make_marks(self) -> None:
+        self.spots, self.spot_text, self.probe = SpotList(), PlainLabel(), ProbeDialog(self, self.workspace)
+        self.probe_button = self.problem.button("Probe: would a lesion show here?", self._probe, "Key: P")
+        self.spot_marks, self.scan_marks = (
+            VerdictBox("Spot", "Shift+", self.problem.say),
+            VerdictBox("Scan", "", self.problem.say),
+        )
+        self._spot_part, self.hint = QWidget(), PlainLabel(HINT)
+        column(self._spot_part, self.spot_text, self.probe_button, self.spot_marks, margin=0)
+        self._scan_parts = (
+            self.headline,
+            self.strip,
+            self.display,
+            self.ruler,
+            self.flip,
+            self.turn,
+            self.spots,
+            self.scan_marks,
+        )
+        self.spots.chosen.connect(self._go_to)
+        for box in (self.spot_marks, self.scan_marks):
+            box.saved.connect(self._on_saved)
+            box.left.connect(self.focus_canvas)
+
+    def _show_marks(self) -> None:
+        worklist, result, place = self.workspace.worklist, self.result, self.place
+        entry, made = worklist.current, result.provenance if result else None
+        review = (entry and entry.review) or Review()
+        whole = spot = None
+        if result and entry and made:  # a verdict is on something
+            subject = partial(Subject, result, self._home, made.label, worklist.reader)
+            whole, spot = subject(None), subject(place) if place else None
+        self.scan_marks.show_marks(whole, review)
+        self.spot_marks.show_marks(spot, review)
+        self.spots.show_spots(result, review, place)
+        self._spot_part.setVisible(spot is not None)
+        if place and result and result.prediction and result.bright and result.holds(place):
+            text = spot_text(result.prediction, result.bright, place.index, place.row, place.column, place.diameter)
+            self.spot_text.setText(text or readout.pixel_text(result, (place.index, place.row, place.column)))
+            self.probe_button.setEnabled(result.predictor is not None and not result.prediction.provenance.image)
+        else:
+            self.spot_text.setText("Not computed yet.")
+
+    def _show_result(self) -> None:
+        worklist = self.workspace.worklist
+        self.place, self._home = None, worklist.home_of_marks
+        for key in (marks.RING, marks.RULER):
+            self.canvas.remove(key)
+        self.probe.forget()
+        self.take_canvas()
+        self._on_ruler()
+        self.focus_canvas()
+        if self.result and worklist.current and worklist.current.review is None:
+            self.problem.say(worklist.current.review_fault)
+
+    def _flush(self) -> None:
+        self.scan_marks.flush()
+        self.spot_marks.flush()
 
     def _ask(self, dialog: "Callable[[ReviewPanel, str], Path | None]", title: str) -> None:
         if path := dialog(self, title):
             self.open_paths([path])
 
-    def _list_volumes(self) -> None:
-        self.volumes.clear()
-        self.volumes.addItems(list(map(self.workspace.worklist.label, range(len(self.workspace.worklist.paths)))))
+    def _ask_image(self) -> None:
+        if not (self.result and self.result.volume):
+            raise UqreconError("Open the image's scan first. Checking it needs the k-space.")
+        if path := ask_image(self):
+            self.workspace.images[self.result.path] = path
+            self.run()
 
-    def _relabel_volume(self) -> None:
-        worklist = self.workspace.worklist
-        self.volumes.setItemText(worklist.position, worklist.label(worklist.position))
+    def _save_result(self, kind: str) -> None:
+        self._flush()
+        saving.save_result(self, self.workspace, kind, self.status.setText)
 
-    def _open_place(self, place: int) -> None:
-        self.marks.flush()
-        try:
-            self.workspace.open(place, self.chooser.fitted_to)
-        finally:
-            self._show_result()
+    def _save_list(self) -> None:
+        self._flush()
+        saving.save_list(self, self.workspace, self.status.setText)
 
-    def _show_result(self) -> None:
-        for key in (drawing.RING, drawing.DRAWING):
-            self.canvas.remove(key)
-        self.drawn_text.hide()
-        self.workspace.queue.cancel(self._probing)
-        if self.result:
-            self.probe.fit_to(self.result)
-        self.take_canvas()
+    def _on_reader(self) -> None:
+        self._flush()
+        self.workspace.worklist.reader = keep_reader(self.reader.text())
+        self.reader.setText(self.workspace.worklist.reader)
+        self.show_state()
+
+    def _on_saved(self) -> None:
+        self.workspace.worklist.read_marks()
+        self.show_state()
 
     def _on_look(self) -> None:
-        self.workspace.review_look = self.display.look
+        if self.display.overlay.value == SIDE_BY_SIDE:  # every layer would take a cell
+            self.choose(None)
+            self.canvas.remove(marks.RULER)
         self.desk.present()
 
-    def _single_view(self) -> None:
-        if self.display.overlay.value == SIDE_BY_SIDE:
-            self.display.overlay.value = "expected_error"
-        self.take_canvas()
+    def _on_ruler(self) -> None:
+        self.desk.gestures.is_measuring = self.ruler.isChecked()
+        if not self.ruler.isChecked():
+            self.canvas.remove(marks.RULER)
 
-    def _show_place(self, place: Place | None) -> None:
-        if place:
-            self._single_view()
-        drawing.show_ring(self.canvas, place)
+    def _on_measured(self, start: marks.Position, end: marks.Position) -> None:
+        if self.has_canvas and self.display.overlay.value != SIDE_BY_SIDE:
+            self.status.setText(marks.show_ruler(self.canvas, start, end))
 
-    def _draw(self) -> None:
-        self._single_view()
-        drawing.start_drawing(self.canvas, self._on_drawn)
+    def _go_to(self, place: Place) -> None:
+        self.choose(place)
+        self.canvas.bring_into_view((place.index, place.row, place.column))
 
-    def _on_drawn(self, index: int, inside: Flags) -> None:
-        if self.result:
-            self.drawn_text.setText(f"Drawn on slice {index}: {readout.region_text(self.result, index, inside)}")
-            self.drawn_text.show()
-            if inside.any():
-                self.marks.add_drawn(drawing.place_of(index, inside))
+    def _reset_view(self) -> None:
+        self.canvas.set_window(None)
+        self.canvas.fit_view()
 
-    def _probe(self, position: tuple[int, int, int]) -> None:
-        if self.result is None or (window := self.canvas.window) is None:
-            raise UqreconError("Show an image first.")
-        work = self.probe.work(self.result, position)
-        self._probing = self.workspace.call("review", work, partial(self.probe.show_probe, window=window))
+    def _probe(self) -> None:
+        if not (self.result and self.place and (window := self.canvas.window)):
+            raise UqreconError("Click a spot on the image first.")
+        self.probe.start(self.result, self.place, window, self.canvas.orientation)

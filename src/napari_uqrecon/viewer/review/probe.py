@@ -1,6 +1,7 @@
 """The lesion probe. Its images stay in their own window, so they cannot be taken or saved for the patient's."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,88 +10,95 @@ from qtpy.QtGui import QColor, QImage, QPainter, QPixmap
 from qtpy.QtWidgets import QDialog, QDoubleSpinBox, QLabel, QSpinBox, QWidget
 
 from napari_uqrecon.io.arrays import Floats
+from napari_uqrecon.io.contrast import LESION_CONTRAST, LESION_DIAMETER
 from napari_uqrecon.io.errors import UqreconError
-from napari_uqrecon.viewer.controls import Banner, PlainLabel, button, column, form, row
+from napari_uqrecon.io.orientation import Orientation
+from napari_uqrecon.io.review import Place
+from napari_uqrecon.viewer.controls import Banner, PlainLabel, column, row
 from napari_uqrecon.viewer.layers import AMBER
 from napari_uqrecon.viewer.open_result import OpenResult
+from napari_uqrecon.viewer.work import Work
+from napari_uqrecon.viewer.workspace import Workspace
 
 if TYPE_CHECKING:
     from napari_uqrecon.analysis.lesions import Probe
 
+TITLES = ("Without the lesion", "If all of it survived", "As reconstructed")
 PICTURE_SIDE, BAND_HEIGHT = 220, 17
 LEAST_REACH = 28  # pixels around the lesion
 
 
-class ProbeTab(QWidget):
-    def __init__(self) -> None:
-        super().__init__()
-        self.size_box = QDoubleSpinBox(minimum=0.5, maximum=60, value=5, decimals=1)
-        self.contrast = QSpinBox(minimum=-100, maximum=100, value=30, singleStep=10, suffix=" % of bright tissue")
-        self.arm = button("Click a place to probe it", None)
-        self.arm.setCheckable(True)
-        self.outcome = PlainLabel(
-            "Would a lesion have shown here? One is added to the measured data, and reconstructed again."
+class ProbeDialog(QDialog):
+    def __init__(self, parent: QWidget, workspace: Workspace) -> None:
+        super().__init__(parent, windowTitle="Lesion probe: simulated")
+        self._workspace = workspace
+        self._work: Work | None = None
+        self._again: Callable[[], None] = lambda: None
+        self.size_box = QDoubleSpinBox(minimum=0.5, maximum=60, decimals=1, keyboardTracking=False)
+        self.contrast = QSpinBox(
+            minimum=-100,
+            maximum=100,
+            value=round(100 * LESION_CONTRAST),
+            singleStep=10,
+            suffix=" % of bright tissue",
+            keyboardTracking=False,
         )
-        settings = QWidget()
-        form(settings, Diameter=self.size_box, Contrast=self.contrast)
-        column(self, settings, self.arm, self.outcome).addStretch()
-        self.dialog: ProbeDialog | None = None
+        self.outcome, banner = PlainLabel(), Banner()
+        self._pictures = {title: QLabel(minimumWidth=PICTURE_SIDE, minimumHeight=PICTURE_SIDE) for title in TITLES}
+        banner.say("The lesion is SIMULATED. It is not in this patient.")
+        settings = row(QLabel("Diameter"), self.size_box, QLabel("Contrast"), self.contrast)
+        column(self, banner, row(*map(QLabel, TITLES)), row(*self._pictures.values()), self.outcome, settings, margin=8)
+        for box in (self.size_box, self.contrast):
+            box.valueChanged.connect(lambda _: self._again())
 
-    def fit_to(self, result: OpenResult) -> None:
-        self.size_box.setSuffix(" mm" if result.spacing_mm else " pixels")
-        self.arm.setChecked(False)
-        if self.dialog:
-            self.dialog.close()
-            self.outcome.setText("")
+    def forget(self) -> None:
+        self._workspace.queue.cancel(self._work)
+        self._again = lambda: None
+        self.size_box.setSuffix("")
+        self.close()
 
-    def work(self, result: OpenResult, position: tuple[int, int, int]) -> Callable[[], "Probe"]:
-        """What a worker must do for a click at `position`."""
+    def start(self, result: OpenResult, place: Place, window: tuple[float, float], view: Orientation) -> None:
         predictor, bright = result.predictor, result.bright
-        if predictor is None or bright is None:
-            raise UqreconError("The probe needs k-space: open the scan, not a saved result, and run it.")
-        if not self.contrast.value():
-            raise UqreconError("Give the lesion a contrast other than 0.")
+        if predictor is None or bright is None or predictor.image:
+            raise UqreconError("The probe must reconstruct again, so it needs the scan and our own reconstruction.")
         from napari_uqrecon.analysis.lesions import Lesion, probe
 
         pixel_size = float(np.mean(result.spacing_mm[1:])) if result.spacing_mm else 1.0
-        lesion = Lesion(*position, self.size_box.value() / pixel_size, self.contrast.value() / 100)
-        self.arm.setChecked(False)
-        self.outcome.setText("Reconstructing again…")
-        return lambda: probe(predictor, lesion, bright)
+        if not self.size_box.suffix():
+            self.size_box.setSuffix(" mm" if result.spacing_mm else " pixels")
+            self.size_box.setValue(LESION_DIAMETER * pixel_size)
 
-    def show_probe(self, found: "Probe", window: tuple[float, float]) -> None:
-        text = "There is no signal here for a dark lesion to take away."
-        if np.isfinite(found.survival):
-            text = (
-                f"{found.survival:.0%} of the lesion's contrast survives on slice {found.lesion.index}. "
-                f"The expected error there changes by {found.error_rise - 1:+.0%}."
+        def again() -> None:
+            self._workspace.queue.cancel(self._work)
+            for picture in self._pictures.values():
+                picture.clear()
+            self.outcome.setText("Reconstructing again…")
+            lesion = Lesion(
+                place.index, place.row, place.column, self.size_box.value() / pixel_size, self.contrast.value() / 100
             )
-        self.outcome.setText(text)
-        if self.dialog:
-            self.dialog.deleteLater()
-        self.dialog = ProbeDialog(self, found, window, text)
-        self.dialog.show()
+            self._work = self._workspace.call(
+                "review", partial(probe, predictor, lesion, bright), partial(self._show, window, view)
+            )
 
+        self._again = again
+        again()
+        self.show()
 
-class ProbeDialog(QDialog):
-    def __init__(self, parent: QWidget, found: "Probe", window: tuple[float, float], outcome: str) -> None:
-        super().__init__(parent, windowTitle="Lesion probe: simulated")
-        reach = max(LEAST_REACH, round(found.lesion.diameter))
-        around = tuple(
-            slice(max(int(at) - reach, 0), int(at) + reach + 1) for at in (found.lesion.row, found.lesion.column)
+    def _show(self, window: tuple[float, float], view: Orientation, found: "Probe") -> None:
+        reach, lesion = max(LEAST_REACH, round(found.lesion.diameter)), found.lesion
+        around = tuple(slice(max(int(at) - reach, 0), int(at) + reach + 1) for at in (lesion.row, lesion.column))
+        images = (found.before, found.before + found.planted, found.after)
+        for number, (picture, image) in enumerate(zip(self._pictures.values(), images, strict=True)):
+            picture.setPixmap(_picture(view.shown(image[around]), window, simulated=number > 0))
+        self.outcome.setText(
+            f"{found.survival:.0%} of the lesion's contrast survives on slice {lesion.index + 1}."
+            if np.isfinite(found.survival)
+            else "This lesion would change nothing here."
         )
-        banner = Banner()
-        banner.say("The lesion is SIMULATED. It is not in this patient.")
-        pictures = [
-            _picture(found.before[around], window, "Without the lesion", False),
-            _picture((found.before + found.planted)[around], window, "If all of it survived", True),
-            _picture(found.after[around], window, "As reconstructed", True),
-        ]
-        column(self, banner, row(*pictures), PlainLabel(outcome), margin=8)
 
 
-def _picture(image: Floats, window: tuple[float, float], title: str, simulated: bool) -> QWidget:
-    grey = np.round(255 * np.clip((image[::-1] - window[0]) / (window[1] - window[0]), 0, 1)).astype(np.uint8)
+def _picture(image: Floats, window: tuple[float, float], simulated: bool) -> QPixmap:
+    grey = np.round(255 * np.clip((image - window[0]) / (window[1] - window[0]), 0, 1)).astype(np.uint8)
     picture = QImage(grey.tobytes(), grey.shape[1], grey.shape[0], grey.shape[1], QImage.Format.Format_Grayscale8)
     pixmap = QPixmap.fromImage(picture.convertToFormat(QImage.Format.Format_RGB32)).scaled(
         PICTURE_SIDE, PICTURE_SIDE, Qt.AspectRatioMode.KeepAspectRatio, Qt.TransformationMode.SmoothTransformation
@@ -103,6 +111,4 @@ def _picture(image: Floats, window: tuple[float, float], title: str, simulated: 
             pixmap.rect(), Qt.AlignmentFlag.AlignBottom | Qt.AlignmentFlag.AlignHCenter, "SIMULATED LESION"
         )
         painter.end()
-    holder = QWidget()
-    column(holder, QLabel(title), QLabel(pixmap=pixmap), margin=0)
-    return holder
+    return pixmap

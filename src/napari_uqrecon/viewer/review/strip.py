@@ -1,13 +1,16 @@
-"""A bar for each slice, as high as its expected error. Click one to go there."""
+"""A bar for each slice, as high as its mean on the leading map. Click one to go there."""
 
 import numpy as np
 from qtpy.QtCore import QRectF, Qt, Signal
-from qtpy.QtGui import QBrush, QColor, QMouseEvent, QPainter, QPaintEvent
+from qtpy.QtGui import QBrush, QColor, QMouseEvent, QPainter, QPaintEvent, QPen
 from qtpy.QtWidgets import QWidget
 
-from napari_uqrecon.export.overlay import TOP_OVER_THRESHOLD
+from napari_uqrecon.export.overlay import ColourScale
 from napari_uqrecon.io.arrays import Floats
-from napari_uqrecon.viewer.layers import AMBER
+from napari_uqrecon.viewer.layers import AMBER, BLUE
+
+AXIS_WIDTH = 44
+TOP_OVER_START = 2.5
 
 
 class SliceStrip(QWidget):
@@ -15,33 +18,48 @@ class SliceStrip(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.setFixedHeight(34)
-        self.setToolTip("Expected error of each slice. Hatched slices are not computed yet.")
-        self._errors: Floats = np.zeros(0)
-        self._index, self._threshold = 0, 1.0
+        self.setFixedHeight(40)
+        self._levels: Floats = np.zeros(0)
+        self._index, self._start = 0, 1.0
 
-    def show_errors(self, errors: Floats, index: int, threshold: float) -> None:
-        """`errors` is (slice,) in per cent, and NaN where a slice is pending."""
-        self._errors, self._index, self._threshold = errors.copy(), index, threshold
+    @property
+    def labels(self) -> tuple[str, str]:
+        """Of the top, and of the dashed line where colour starts."""
+        return f"{self._top:.0f} %", f"{self._start:g} %"
+
+    @property
+    def _top(self) -> float:
+        return float(max(TOP_OVER_START * self._start, np.nan_to_num(self._levels).max(initial=0)))
+
+    def show_levels(self, levels: Floats, index: int, scale: ColourScale) -> None:
+        """`levels` is (slice,) in per cent, and NaN where a slice is pending."""
+        self._levels, self._index, self._start = levels.copy(), index, scale.start
+        self.setToolTip(f"{scale.label}, averaged over each slice. Hatched slices are not computed yet.")
         self.update()
 
-    def paintEvent(self, event: QPaintEvent | None) -> None:  # noqa: N802
-        painter, height = QPainter(self), self.height() - 1
-        width = (self.width() - 1) / max(len(self._errors), 1)
-        top = max(TOP_OVER_THRESHOLD * self._threshold, np.nan_to_num(self._errors).max(initial=0))
-        for index, error in enumerate(self._errors):
-            if np.isnan(error):
+    def paintEvent(self, event: QPaintEvent | None) -> None:
+        if not len(self._levels):
+            return
+        painter, height, ink = QPainter(self), self.height() - 1, self.palette().color(self.foregroundRole())
+        width, line = (self.width() - AXIS_WIDTH - 1) / len(self._levels), height * (1 - self._start / self._top)
+        for index, level in enumerate(self._levels):
+            if np.isnan(level):
                 brush, share = QBrush(QColor("grey"), Qt.BrushStyle.BDiagPattern), 1.0
             else:
-                brush, share = (QBrush(QColor(AMBER if error >= self._threshold else "grey")), max(error / top, 0.04))
-            painter.fillRect(QRectF(index * width, height * (1 - share), max(width - 1, 1), height * share), brush)
-        if len(self._errors):
-            painter.setPen(QColor("white"))
-            painter.drawRect(QRectF(self._index * width, 0, width, height))
+                brush, share = QBrush(QColor(AMBER if level >= self._start else "grey")), max(level / self._top, 0.04)
+            painter.fillRect(
+                QRectF(AXIS_WIDTH + index * width, height * (1 - share), max(width - 1, 1), height * share), brush
+            )
+        painter.setPen(QPen(ink, 1, Qt.PenStyle.DashLine))
+        painter.drawLine(AXIS_WIDTH, round(line), self.width(), round(line))
+        for text, top in zip(self.labels, (-2, max(line - 8, 11)), strict=True):
+            painter.drawText(QRectF(0, top, AXIS_WIDTH - 4, 16), Qt.AlignmentFlag.AlignRight, text)
+        painter.setPen(QPen(QColor(BLUE), 2))
+        painter.drawRect(QRectF(AXIS_WIDTH + self._index * width, 1, width, height - 1))
 
-    def mousePressEvent(self, event: QMouseEvent | None) -> None:  # noqa: N802
-        if event and len(self._errors):
-            self.chosen.emit(int(event.position().x() / self.width() * len(self._errors)))
+    def mousePressEvent(self, event: QMouseEvent | None) -> None:
+        if event and len(self._levels):
+            self.chosen.emit(int((event.position().x() - AXIS_WIDTH) / (self.width() - AXIS_WIDTH) * len(self._levels)))
 
-    def mouseMoveEvent(self, event: QMouseEvent | None) -> None:  # noqa: N802
+    def mouseMoveEvent(self, event: QMouseEvent | None) -> None:
         self.mousePressEvent(event)
