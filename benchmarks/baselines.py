@@ -50,7 +50,7 @@ class PlainLoop:
                 # The facts of the scan cost the baseline nothing.
                 inputs = Measurement(sample.image[None, None], torch.zeros(1, N_FACTS, len(sample.image), 1))
                 if backbone.name != "unet":
-                    inputs = backbone.measure(kspaces, sampling_for(volume), volume.image_shape)
+                    inputs = backbone.measure([kspaces], sampling_for(volume), volume.image_shape)
                 estimate = self._estimate(self._networks, inputs.map(lambda tensor: tensor.to(self._model.device)))
                 maps += [
                     (estimate.mean.cpu() * sample.std + sample.mean).numpy(),

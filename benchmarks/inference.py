@@ -45,7 +45,7 @@ def main() -> None:
                 continue
             plain, predictor = PlainLoop(model, method), model.start(volume, method)
             plain(path, n_slices=1)
-            predictor.estimate([predictor.measure(0)])
+            predictor.estimate([predictor.measure([0])])
             ours, theirs = seconds(partial(model.predict, path, method)), seconds(partial(plain, path))
             plain_times[method] = theirs
             notes = [predictor.provenance().precision]

@@ -75,7 +75,7 @@ def other_formats(stored, folder, model):
     def use(name):
         volume = uq.open_volume(folder / name)
         predictor = model.start(volume)
-        assert all(np.isfinite(maps).all() for maps in predictor.maps_of(predictor.measure(0))[0].values())
+        assert all(np.isfinite(maps).all() for maps in predictor.maps_of(predictor.measure([0])).values())
         assert volume.fingerprint
 
     return {path.name: partial(use, path.name) for path in sorted(stored.iterdir())}

@@ -19,7 +19,7 @@ def sampling_of(mask):
 
 def measured(kspace, mask, most_coils=8, most_row_coils=None, whitens=False, least_wrapped=0):
     kspace = kspace.astype(np.complex64)
-    return Measurement.of([kspace], sampling_of(mask), kspace.shape[1:]).with_coil_maps(
+    return Measurement.of([[kspace]], sampling_of(mask), kspace.shape[1:]).with_coil_maps(
         CoilLimits(most_coils, most_row_coils, least_wrapped), whitens
     )
 
@@ -51,6 +51,19 @@ def test_the_second_set_of_maps_takes_wrapped_anatomy():
     assert held[0] < 0.99 < held.sum()
     whole, mask = make_kspace((1, 8, 96, 72))[0], column_mask(72, centre=20)
     assert [measured(one, mask, least_wrapped=0.004).maps.shape[2] for one in (fft2c(folded), whole)] == [2, 1]
+
+
+def test_a_slice_is_prepared_in_a_batch_as_it_is_alone():
+    coils = coil_maps(12, (96, 144)) * anatomy((96, 144))
+    folded = fft2c(coils[..., 36:108] + np.concatenate([coils[..., 108:], coils[..., :36]], -1)).astype(np.complex64)
+    slices, mask = [make_kspace((1, 12, 96, 72))[0], folded, 0 * folded], column_mask(72, centre=20)
+    batch = Measurement.of([[one] for one in slices], sampling_of(mask), (96, 72))
+    batch = batch.with_coil_maps(CoilLimits(10, 6, 0.004), whitens=True)
+    assert batch.eigenvalues[:, 0, 1].flatten(1).any(1).tolist() == [False, True, False]
+    for item, kspace in enumerate(slices):
+        both = batch.item(item), measured(kspace, mask, 10, 6, True, 0.004)
+        found, wanted = ([one.encoding.adjoint(one.coil_images)[:, :, 0], one.facts, one.white_noise] for one in both)
+        torch.testing.assert_close(found, wanted, atol=5e-3, rtol=0)
 
 
 def test_whitening_quiets_a_noisy_coil_and_the_image_stays_the_real_coils():
@@ -93,7 +106,7 @@ def test_other_kspace_keeps_the_maps_and_the_operators_are_adjoint():
     assert second.maps is first.maps
     parts = [each.coil_images * each.deviation for each in (first, second, both)]
     torch.testing.assert_close(parts[0] + parts[1], parts[2], atol=1e-9, rtol=0)
-    np.testing.assert_allclose(second.zero_filled[0], rss(other * column_mask(48)), atol=1e-9)
+    np.testing.assert_allclose(second.zero_filled[0, 0], rss(other * column_mask(48)), atol=1e-9)
     np.testing.assert_allclose((second.gridded() * second.deviation)[0, 0], other * column_mask(48), atol=1e-9)
     images, coils = torch.randn_like(first.maps[:, :, :, 0]), torch.randn_like(first.coil_images)
     there, back = first.encoding.forward(images), first.encoding.adjoint(coils)

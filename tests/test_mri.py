@@ -3,12 +3,15 @@
 import fastmri
 import numpy as np
 import pytest
-from fastmri.data import transforms
+import torch
+from fastmri.data import subsample, transforms
 
 import napari_uqrecon as uq
 from napari_uqrecon.io.sampling import Sampling
+from napari_uqrecon.mri.levels import levels_of
 from napari_uqrecon.mri.masks import draw_sampling
-from napari_uqrecon.mri.zero_filled import zero_fill
+from napari_uqrecon.mri.measurement import Measurement
+from napari_uqrecon.mri.zero_filled import zero_filled_image
 from scans import column_mask, make_kspace
 
 
@@ -35,6 +38,17 @@ def test_masks_are_fastmris(kind, acceleration, n_lines, index_sum):
     assert (sampling.nominal_acceleration, sampling.true_acceleration) == (acceleration, 368 / n_lines)
 
 
+@pytest.mark.parametrize("kind", ["random", "equispaced", "equispaced_fraction", "magic", "magic_fraction"])
+def test_any_mask_is_the_one_that_fastmri_draws(kind):
+    rng = np.random.default_rng(0)
+    for _ in range(400):
+        acceleration = int(rng.integers(2, 13)) if kind in ("equispaced", "magic") else rng.uniform(1.1, 12)
+        n_columns, seed, share = int(rng.integers(40, 700)), rng.integers(2**32, size=5).tolist(), rng.uniform(0.2, 0.7)
+        theirs = subsample.create_mask_for_mask_type(kind, [share / acceleration], [acceleration])
+        ours = draw_sampling(np.ones(n_columns, bool), 1, kind, acceleration, seed, share).mask
+        np.testing.assert_array_equal(ours, theirs((1, n_columns, 2), seed=tuple(seed))[0].ravel())
+
+
 @pytest.mark.parametrize("kind", ["random", "equispaced_fraction", "magic_fraction", "random_2d"])
 @pytest.mark.parametrize("acceleration", [1.5, 2.5, 16])
 def test_unusual_accelerations(kind, acceleration):
@@ -57,21 +71,29 @@ def test_zero_filled_image_is_fastmris(seed):
     shape = tuple(rng.integers(16, (n_rows + 1, n_columns + 1)))
     kspace = make_kspace((1, n_coils, n_rows, n_columns), seed, scale=1)[0]
     mask = rng.random((n_rows, n_columns) if seed % 3 == 0 else n_columns) < 0.4
+    mask[..., n_columns // 2] = True
     coils = fastmri.ifft2c(transforms.to_tensor(kspace * mask))
     expected = fastmri.rss(fastmri.complex_abs(transforms.complex_center_crop(coils, shape))).numpy()
     scale = np.float32(10.0 ** rng.integers(-25, 25))
-    np.testing.assert_allclose(zero_fill(kspace * scale, sampling_of(mask), shape).image / scale, expected, atol=1e-5)
+    np.testing.assert_allclose(zero_filled_image(kspace * scale, sampling_of(mask), shape) / scale, expected, atol=1e-5)
+    batch = Measurement.of([[kspace * scale], [0 * kspace], [kspace]], sampling_of(mask), shape).zero_filled[:, 0]
+    np.testing.assert_allclose([batch[0] / scale, batch[1], batch[2]], [expected, 0 * expected, expected], atol=1e-5)
+
+
+def levels(kspace, mask):
+    return levels_of(torch.tensor(kspace[None, :, :, mask]), sampling_of(mask), kspace.shape[1:])
 
 
 def test_noise_and_missing_levels_of_white_noise():
     noise = np.random.default_rng(0).normal(size=(4, 256, 256, 2)).astype(np.float32).view(np.complex64)[..., 0]
-    found = zero_fill(noise, sampling_of(np.arange(256) % 4 == 0), (256, 256))
-    assert found.noise_level == pytest.approx(np.sqrt(2 * 4), rel=0.03)
-    assert np.sqrt(np.mean(found.missing_level**2)) == pytest.approx(np.sqrt(2 * 4 * 0.75), rel=0.02)
-    assert found.spike_level == 0
+    found = levels(noise, np.arange(256) % 4 == 0)
+    assert (found.noise * found.peak).item() == pytest.approx(np.sqrt(2 * 4), rel=0.03)
+    assert (found.missing.square().mean().sqrt() * found.peak).item() == pytest.approx(np.sqrt(2 * 4 * 0.75), rel=0.02)
+    assert found.spike == 0
 
 
 def test_a_spike_is_measured():
     kspace, mask = make_kspace((1, 1, 96, 96), scale=1)[0], column_mask(96)
     kspace[0, 15, 21] = 12
-    assert zero_fill(kspace, sampling_of(mask), (96, 96)).spike_level == pytest.approx(12 / 96, rel=1e-3)
+    found = levels(kspace, mask)
+    assert (found.spike * found.peak).item() == pytest.approx(12 / 96, rel=1e-3)

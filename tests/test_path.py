@@ -76,7 +76,7 @@ def test_a_new_backbone_says_what_it_reads(unet, scan):
 def test_the_unrolled_backbone_names_its_clues_and_keeps_the_complex_image(adaptive, tmp_path):
     kspace = make_kspace((1, 4, 96, 96), noise=0.001)
     predictor = adaptive.start(uq.open_volume(write_scan(tmp_path / "a.h5", kspace, (80, 70))), acceleration=2)
-    measurement, backbone = predictor.measure(0), adaptive.card.backbone
+    measurement, backbone = predictor.measure([0]), adaptive.card.backbone
     found = reconstruct(predictor.engine.networks["student"], measurement)
     widths = [sum(clue.shape[1] for clue in clues.values()) for clues in (found.evidence, found.features)]
     assert widths == [backbone.n_evidence, backbone.n_features]

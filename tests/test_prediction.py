@@ -123,7 +123,7 @@ def test_sampling_is_seeded_and_independent_of_batch_and_order(unet, scan, metho
     volume = uq.open_volume(scan)
     plain = unet.predict(volume, method, seed=3)
     predictor = unet.start(volume, method, seed=3)
-    assert_alike(predictor.maps_of(predictor.measure(2))[0]["total_variance"], plain.total_variance[2])
+    assert_alike(predictor.maps_of(predictor.measure([2]))["total_variance"], plain.total_variance[2])
     predictor.engine.batch_size = 3
     assert_same(plain, predictor.collect(), tolerance=1e-3)
     assert not np.allclose(unet.predict(volume, method, seed=4).total_variance, plain.total_variance, 0.01, 0)
@@ -170,13 +170,14 @@ def test_cuda_agrees_with_the_cpu(unet, scan, method):
     )
 
 
-def test_a_device_that_computes_wrongly_is_not_used(monkeypatch):
+def test_a_device_that_computes_wrongly_is_not_used(monkeypatch, caplog):
     probe = devices._probe
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     monkeypatch.setattr(devices, "_probe", lambda device: probe("cpu") * (1.1 if device == "mps" else 1))
     monkeypatch.setattr(devices, "fault_of", devices.fault_of.__wrapped__)
     assert devices.choose_device().type == "cpu"
+    assert "'mps' gives other results than the CPU, so it is not used" in caplog.text
     with pytest.raises(uq.UqreconError, match="other results than the CPU"):
         devices.choose_device("mps")
 

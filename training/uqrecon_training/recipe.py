@@ -101,6 +101,7 @@ class Recipe(Schema):
     backbone: Backbone
     error_network: AnyArchitecture = ContextArchitecture(channels=16, pools=3)
     answers_network: ContextArchitecture = ContextArchitecture(channels=24, pools=3)
+    motion_network: ContextArchitecture = ContextArchitecture(channels=16, pools=3)
     variance_network: UnetArchitecture | None = None  # for multi-task; null is the backbone's own
     members: Annotated[int, Field(ge=1, le=64)] = 5
     dropout_samples: Annotated[int, Field(ge=2, le=1000)] = 20

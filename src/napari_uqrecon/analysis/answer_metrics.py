@@ -54,12 +54,12 @@ def trial_metrics(predictors: Sequence["Predictor"], index: int, tissue: Flags) 
     from napari_uqrecon.trust.trials import Trial
 
     first, shared, found = predictors[0], SharedWork(), []
-    measurement, rng = first.measure(index), np.random.default_rng(index)
+    measurement, rng = first.measure([index]), np.random.default_rng(index)
     trial = Trial.of(first.card.backbone, first.kspaces(index), measurement, first.volume.acquired, rng)
     for predictor in predictors:
-        (estimate,) = predictor.estimate([measurement], shared)
-        maps = predictor.maps_of(measurement, estimate)[0]
-        images = [predictor.estimate([other], shared)[0].mean for other in trial.measurements]
+        estimate = predictor.estimate(measurement, shared)
+        maps = predictor.maps_of(measurement, estimate)
+        images = [predictor.estimate(other, shared).mean for other in trial.measurements]
         outcome = trial.outcome(measurement, estimate.mean, *images)
         predicted, true = outcome.survivals(maps["survival"], tissue)
         metrics = (

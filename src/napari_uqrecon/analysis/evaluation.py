@@ -139,7 +139,7 @@ class Evaluation:
             assert read is not None
             acceleration = None if one.volume.sampling else made.nominal_acceleration
             predictor = model.start(one.volume, method, acceleration, self.mask, self.seed)
-            arrays = {**predictor.maps_of(predictor.measure(index))[0], "reference": read(index)}
+            arrays = {**predictor.maps_of(predictor.measure([index])), "reference": read(index)}
             title = f"{kind} slice: {one.name}, slice {index}, {made.label}"
             yield ShownSlice(title, arrays, percent_maps(arrays, bright_level(arrays["reference"])))
 

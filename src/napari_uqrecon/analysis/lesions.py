@@ -48,10 +48,10 @@ class SliceProbe:
         self._predictor, self._bright, self._kspaces = predictor, bright, predictor.kspaces(index)
         volume, sampling, backbone = predictor.volume, predictor.sampling, predictor.card.backbone
         self._measurement = backbone.measure(
-            self._kspaces, sampling, volume.image_shape, predictor.engine.method.reads_kspace
+            [self._kspaces], sampling, volume.image_shape, predictor.engine.method.reads_kspace
         )
         self._planter = Planter(self._kspaces[backbone.reach], sampling, volume.acquired)
-        self.before = predictor.maps_of(self._measurement)[0]
+        self.before = predictor.maps_of(self._measurement)
 
     def __call__(self, lesion: Lesion) -> Probe:
         image, kspaces = self.before["reconstruction"], list(self._kspaces)
@@ -60,7 +60,7 @@ class SliceProbe:
         )
         wanted = shape * np.maximum(lesion.contrast * self._bright, -image.clip(0))
         kspaces[len(kspaces) // 2], planted = self._planter.plant(wanted)
-        after = self._predictor.maps_of(self._measurement.replace(kspaces))[0]
+        after = self._predictor.maps_of(self._measurement.replace(kspaces))
         expected, change = planted.astype(np.float64) * shape, after["reconstruction"] - image
         doubt = [float((maps["expected_error"] * shape).sum()) for maps in (self.before, after)]
         survival = float((change * expected).sum() / ((planted * expected).sum() or np.nan))

@@ -16,7 +16,7 @@ from napari_uqrecon.io.images import image_for, read_images
 from napari_uqrecon.io.prediction import Provenance, read_provenance
 from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.io.volume import Volume
-from napari_uqrecon.mri.zero_filled import zero_fill
+from napari_uqrecon.mri.zero_filled import zero_filled_image
 from napari_uqrecon.trust.outside_image import TO_DEVIATION
 from napari_uqrecon.trust.scales import DEFAULT_LEVEL
 
@@ -54,7 +54,7 @@ def score_stored(folder: Path, volume: Volume, samplings: Sequence[Sampling], tr
         )
     sampling, scorer, warnings = fitting[0], Scorer(truth), list(made.warnings if made else ())
     for index in range(volume.n_slices):
-        zero_filled = zero_fill(volume.read_kspace(index), sampling, volume.image_shape).image
+        zero_filled = zero_filled_image(volume.read_kspace(index), sampling, volume.image_shape)
         scorer.record(
             index, _completed({name: values[index] for name, values in arrays.items()}) | {"zero_filled": zero_filled}
         )

@@ -88,7 +88,7 @@ class CalibratedCopy:
                 kspaces = backbone.read_around(volume.read_kspace, index, volume.n_slices)
                 reference = fully_sampled_image(kspaces[backbone.reach], volume.image_shape)
                 for sampling in (sampling_for(volume, acceleration, mask) for acceleration in accelerations):
-                    measurement = backbone.measure(kspaces, sampling, volume.image_shape, keeps_kspace)
+                    measurement = backbone.measure([kspaces], sampling, volume.image_shape, keeps_kspace)
                     trial = partial(Trial.of, backbone, kspaces, measurement, volume.acquired, rng)
                     calibrator.add(volume.path, person, measurement, reference, survey(volume)[0], trial)
             yield volume
@@ -107,7 +107,7 @@ class CalibratedCopy:
             )
             assert predictor.image is not None
             for index in spread(indices, SLICES_A_VOLUME):
-                maps = predictor.maps_of(predictor.measure(index))[0]
+                maps = predictor.maps_of(predictor.measure([index]))
                 reference = fully_sampled_image(volume.read_kspace(index), volume.image_shape)
                 theirs = predictor.image.over(index, maps["reconstruction"], maps["zero_filled"])
                 samples.append((person, image_sample(maps, theirs, reference, tissue.in_slice(reference), index)))

@@ -1,7 +1,10 @@
 """Choose a device and a precision."""
 
-from contextlib import AbstractContextManager
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
+from threading import Lock
 
 import torch
 
@@ -14,7 +17,11 @@ def choose_device(name: str = "auto") -> torch.device:
     """`auto` is the first of CUDA, MPS and the CPU that is present and computes rightly."""
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     if name == "auto":
-        return next(torch.device(kind) for kind, found in present.items() if found and not fault_of(kind))
+        for kind in filter(present.get, ("cuda", "mps")):
+            if not (fault := fault_of(kind)):
+                return torch.device(kind)
+            logging.getLogger(__name__).warning("The device %r %s, so it is not used.", kind, fault)
+        return torch.device("cpu")
     kind, _, index = name.lower().partition(":")
     if kind not in present or (index and not (kind == "cuda" and index.isdecimal())):
         raise UqreconError(f"unknown device {name!r}; choose auto, cpu, cuda, cuda:N or mps")
@@ -45,16 +52,38 @@ def _probe(device: str) -> torch.Tensor:
 
 
 @cache
-def fast_dtype(device: torch.device, training: bool = False) -> torch.dtype | None:
-    """The reduced precision that this device has hardware for."""
+def fast_dtype(device: torch.device) -> torch.dtype | None:
+    """The one reduced precision that calibration checks, if this device has hardware for it."""
     if device.type == "cuda":
-        if not training:
-            return torch.float16
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else None
     return torch.bfloat16 if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else None
 
 
-def reduced_precision(device: torch.device, wanted: bool, training: bool = False) -> AbstractContextManager[object]:
-    """Convolutions run in the fast type. Transforms, last layers and statistics stay in float32."""
-    dtype = fast_dtype(device, training) if wanted else None
-    return torch.autocast(device.type, dtype, enabled=dtype is not None)
+@contextmanager
+def reduced_precision(device: torch.device, wanted: bool) -> Iterator[None]:
+    """Convolutions run in the fast type. Transforms, last layers and statistics stay in true float32."""
+    dtype = fast_dtype(device) if wanted else None
+    with torch.autocast(device.type, dtype, enabled=dtype is not None), _without_tf32:
+        yield
+
+
+class _WithoutTf32:
+    """cuDNN rounds float32 by default. The switch is the whole process's, so the last thread to leave restores it."""
+
+    def __init__(self) -> None:
+        self._lock, self._depth, self._was_allowed = Lock(), 0, True
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._depth:
+                self._was_allowed, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+            self._depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._depth -= 1
+            if not self._depth:
+                torch.backends.cudnn.allow_tf32 = self._was_allowed
+
+
+_without_tf32 = _WithoutTf32()

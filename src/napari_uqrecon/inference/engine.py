@@ -1,6 +1,6 @@
 """Run one method's networks on a device."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -12,7 +12,7 @@ from napari_uqrecon.methods import all_methods
 from napari_uqrecon.methods.base import Estimate, Method, Networks
 from napari_uqrecon.methods.shared import SharedWork
 from napari_uqrecon.mri.batched import tensors_in
-from napari_uqrecon.mri.measurement import Measurement
+from napari_uqrecon.mri.measurement import CPU, Measurement
 from napari_uqrecon.networks import answers
 from napari_uqrecon.trust import motion
 
@@ -30,27 +30,15 @@ class Engine:
         # On the CPU, one slice at a time stays in the cache.
         self.batch_size = 1 if self.device.type == "cpu" else GPU_BATCH
 
-    def estimate(
-        self, slices: Sequence[Measurement], reduced: bool, shared: SharedWork | None = None
-    ) -> list[Estimate]:
-        """Slices of one volume. The batch shrinks until it fits the device's memory."""
-        estimates: list[Estimate] = []
-        while batch := slices[len(estimates) : len(estimates) + self.batch_size]:
-            try:
-                estimates += self._estimate_batch(batch, reduced, shared)
-            except RuntimeError as error:
-                if not is_lack_of_memory(error):
-                    raise
-                if len(batch) == 1:
-                    advice = "" if self.device.type == "cpu" else f" on {self.device}; use the CPU"
-                    raise UqreconError(f"one slice does not fit in memory{advice}") from None
-                self.batch_size = len(batch) // 2
-        return estimates
+    @property
+    def preparing_device(self) -> torch.device:
+        """MPS lacks the linear algebra of the coil maps."""
+        return self.device if self.device.type == "cuda" else CPU
 
     @torch.inference_mode()
-    def _estimate_batch(self, batch: Sequence[Measurement], reduced: bool, shared: SharedWork | None) -> list[Estimate]:
-        networks = replace(self.networks, shared=shared, scope=(self.model, reduced, *batch))
-        measurement = Measurement.join(batch).map(self._to_device)
+    def estimate(self, batch: Measurement, reduced: bool, shared: SharedWork | None = None) -> Estimate:
+        networks = replace(self.networks, shared=shared, scope=(self.model, reduced, batch))
+        measurement = batch.map(lambda tensor: tensor.to(self.device))
         with reduced_precision(self.device, reduced):
             estimate = self._estimated(networks, measurement)
             if network := networks.by_name.get(motion.NETWORK):
@@ -62,10 +50,8 @@ class Engine:
                 estimate = replace(estimate, answers=networks.once((answers.NETWORK, estimate.reconstruction), ask))
         maps = (estimate.mean, estimate.variance, *tensors_in(estimate.answers))
         if not torch.stack([values.sum() for values in maps]).isfinite().all():
-            if reduced:  # half precision can overflow
-                return self._estimate_batch(batch, False, shared)
             raise UqreconError(f"{self.method.name} gives non-finite values")
-        return [estimate.item(index) for index in range(len(batch))]
+        return estimate
 
     def _estimated(self, networks: Networks, measurement: Measurement) -> Estimate:
         """A plugin's faults are refusals that name it."""
@@ -85,8 +71,3 @@ class Engine:
                 raise
             raise UqreconError(f"the plugin {self.method.name!r} failed: {error!r}") from error
         return estimate
-
-    def _to_device(self, tensor: torch.Tensor) -> torch.Tensor:
-        if self.device.type == "cuda":
-            return tensor.pin_memory().to(self.device, non_blocking=True)
-        return tensor.to(self.device)

@@ -1,43 +1,35 @@
 """One method on one volume: from its measurements to calibrated maps, and into a `Prediction`."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
+import torch
 import xxhash
 
 from napari_uqrecon.inference.card import MethodEntry, ModelCard
 from napari_uqrecon.inference.engine import Engine
-from napari_uqrecon.inference.threads import map_slices, n_workers_for
+from napari_uqrecon.inference.threads import MOST_WORKERS, map_slices, n_workers_for
 from napari_uqrecon.io.arrays import Complexes, Floats, display_bright
-from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.errors import UqreconError, is_lack_of_memory
 from napari_uqrecon.io.prediction import Prediction, Provenance, SliceMaps, result_output, writing_result
 from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.io.volume import Volume
 from napari_uqrecon.methods.base import Estimate
 from napari_uqrecon.methods.shared import SharedWork
 from napari_uqrecon.mri.matching import MatchedImage, match
-from napari_uqrecon.mri.measurement import Measurement
-from napari_uqrecon.mri.zero_filled import zero_fill
-from napari_uqrecon.trust.fit_check import Readings, hold_tissue
-from napari_uqrecon.trust.maps import Calibrated
-from napari_uqrecon.trust.quality import SliceSums, quality_of
+from napari_uqrecon.mri.measurement import CPU, Measurement
+from napari_uqrecon.mri.zero_filled import zero_filled_image
+from napari_uqrecon.trust.fit_check import hold_tissue
+from napari_uqrecon.trust.maps import Calibrated, SliceNotes
+from napari_uqrecon.trust.quality import quality_of
 
 # Variances are squares, and must stay inside float32's range.
 DEVIATION_LIMITS = (1e-16, 1e16)
-
-
-class SliceNotes(NamedTuple):
-    """What is kept of a slice, for what is said of its volume."""
-
-    readings: Readings
-    raised_share: float
-    sums: SliceSums | None
+GPU_WORKERS = 3
 
 
 class Predictor:
@@ -82,7 +74,7 @@ class Predictor:
         """From now on, give the maps of this reconstruction in place of our own."""
         volume = self.volume
         indices = sorted({volume.n_slices * n // 8 for n in (2, 4, 5)})
-        found = map_slices(lambda index: self.maps_of(self.measure(index))[0], indices)
+        found = map_slices(lambda index: self.maps_of(self.measure([index])), indices)
         self.image = match(
             images,
             dict(zip(indices, found, strict=True)),
@@ -98,7 +90,8 @@ class Predictor:
     def bright(self) -> float:
         volume = self.volume
         return display_bright(
-            lambda index: zero_fill(volume.read_kspace(index), self.sampling, volume.image_shape).image, volume.n_slices
+            lambda index: zero_filled_image(volume.read_kspace(index), self.sampling, volume.image_shape),
+            volume.n_slices,
         )
 
     def blank(self) -> Prediction:
@@ -118,48 +111,51 @@ class Predictor:
     def kspaces(self, index: int) -> list[Complexes]:
         return self.card.backbone.read_around(self.volume.read_kspace, index, self.volume.n_slices)
 
-    def measure(self, index: int, shared: SharedWork | None = None) -> Measurement:
+    def measure(
+        self, indices: Sequence[int], shared: SharedWork | None = None, device: torch.device = CPU
+    ) -> Measurement:
         backbone, sampling, keeps_kspace = self.card.backbone, self.sampling, self.engine.method.reads_kspace
-        measurement = (shared or SharedWork()).once(
-            (index, backbone, sampling.measured.tobytes(), keeps_kspace),
-            lambda: backbone.measure(self.kspaces(index), sampling, self.volume.image_shape, keeps_kspace),
+        return (shared or SharedWork()).once(
+            (*indices, backbone, sampling.measured.tobytes(), keeps_kspace, device),
+            lambda: backbone.measure(
+                map(self.kspaces, indices), sampling, self.volume.image_shape, keeps_kspace, device
+            ),
         )
-        low, high = DEVIATION_LIMITS
-        if (deviation := measurement.deviation.item()) and not low <= deviation <= high:
-            raise UqreconError(
-                f"{self.volume.path}: intensities near {deviation:.0e} are past the limit of "
-                f"{low:g} to {high:g}; scale the k-space"
-            )
-        return measurement
 
-    def estimate(self, measurements: Sequence[Measurement], shared: SharedWork | None = None) -> list[Estimate]:
+    def estimate(self, measurement: Measurement, shared: SharedWork | None = None) -> Estimate:
+        low, high = DEVIATION_LIMITS
         try:
-            return self.engine.estimate(measurements, self._provenance.precision != "float32", shared)
+            if odd := [one for one in measurement.deviation.flatten().tolist() if one and not low <= one <= high]:
+                raise UqreconError(
+                    f"intensities near {odd[0]:.0e} are past the limit of {low:g} to {high:g}; scale the k-space"
+                )
+            return self.engine.estimate(measurement, self._provenance.precision != "float32", shared)
         except UqreconError as error:
             raise UqreconError(f"{self.volume.path}: {error}") from error
 
-    def maps_of(
-        self, measurement: Measurement, estimate: Estimate | None = None, index: int | None = None
-    ) -> tuple[SliceMaps, SliceNotes]:
-        """Of any one measurement of this scan, such as a slice with a lesion added. Nothing is recorded.
+    def maps_of(self, measurement: Measurement, estimate: Estimate | None = None) -> SliceMaps:
+        """Our own, of any one measurement of this scan, such as a slice with a lesion added. Nothing is recorded."""
+        return self.calibrated.slices(measurement, estimate or self.estimate(measurement))[0].maps
 
-        Given its slice, they are those of the image that is checked, if there is one.
-        """
-        estimate = estimate or self.estimate([measurement])[0]
-        readings = Readings.of(measurement, estimate.motion_odds)
-        image_over = partial(self.image.over, index) if self.image and index is not None else None
-        maps, sums = self.calibrated.maps(measurement, estimate, readings, image_over)
-        remainder = maps.get("bias_noise_variance")
-        raised_share = 0.0 if remainder is None or readings.is_empty else float((remainder == 0).mean())
-        return maps, SliceNotes(readings, raised_share, sums)
-
-    def predict(self, slices: Mapping[int, SharedWork]) -> list[SliceMaps]:
-        """The maps of these slices, as one batch. The fit check takes note of them."""
-        measurements, found = [self.measure(*pair) for pair in slices.items()], []
-        estimates = self.estimate(measurements, next(iter(slices.values())))
-        for index, measurement, estimate in zip(slices, measurements, estimates, strict=True):
-            maps, self._seen[index] = self.maps_of(measurement, estimate, index)
-            found.append(maps)
+    def predict(self, indices: Sequence[int], shared: SharedWork) -> list[SliceMaps]:
+        """The maps of these slices, in batches that shrink until they fit the device. The fit check takes note."""
+        engine, found = self.engine, list[SliceMaps]()
+        while batch := indices[len(found) : len(found) + engine.batch_size]:
+            try:
+                measurement = self.measure(batch, shared, engine.preparing_device)
+                overs = [partial(self.image.over, index) for index in batch] if self.image else None
+                finished = self.calibrated.slices(measurement, self.estimate(measurement, shared), overs)
+            except RuntimeError as error:
+                if not is_lack_of_memory(error):
+                    raise
+                if len(batch) == 1:
+                    advice = "" if engine.device.type == "cpu" else f" on {engine.device}; use the CPU"
+                    raise UqreconError(f"{self.volume.path}: one slice does not fit in memory{advice}") from None
+                engine.batch_size = len(batch) // 2
+                shared.forget()
+                continue
+            self._seen |= {index: one.notes for index, one in zip(batch, finished, strict=True)}
+            found += [one.maps for one in finished]
         return found
 
 
@@ -172,43 +168,32 @@ class Recorder(Protocol):
 def fill(
     recorders: Mapping[Predictor, Recorder],
     indices: Sequence[int],
-    shared_for: Callable[[int], SharedWork] = lambda _: SharedWork(),
+    shared: SharedWork | None = None,
     refusals: dict[Predictor, UqreconError] | None = None,
 ) -> None:
-    """Run methods on these slices of one volume, doing what they share once.
+    """Run methods on these slices of one volume, doing what they share once. `shared` keeps that work for later.
 
     Given `refusals`, a method that refuses is entered there, and the others go on.
     """
-    batch_size = min(predictor.engine.batch_size for predictor in recorders)
-    n_side_by_side = n_workers_for(len(indices)) if batch_size == 1 else 1
+    size = min(predictor.engine.batch_size for predictor in recorders)
+    batches = [indices[start : start + size] for start in range(0, len(indices), size)]
+    # A GPU's next batches are read, and its last ones finished, while it runs.
+    n_workers = min(n_workers_for(len(batches)), MOST_WORKERS if size == 1 else GPU_WORKERS)
 
-    def prepared(index: int) -> tuple[int, SharedWork]:
-        shared = shared_for(index)
-        for predictor in recorders:
-            with suppress(UqreconError):  # it comes again, as that method's
-                predictor.measure(index, shared)
-        return index, shared
-
-    def finished(slices: dict[int, SharedWork]) -> Iterator[tuple[Predictor, dict[int, SliceMaps], float]]:
-        def clock() -> float:
-            return time.perf_counter() + sum(shared.seconds_saved for shared in slices.values())
-
+    def finished(batch: Sequence[int]) -> Iterator[tuple[Predictor, dict[int, SliceMaps], float]]:
+        work = shared or SharedWork()
         for predictor in [predictor for predictor in recorders if predictor not in (refusals or ())]:
-            start = clock()
+            start = time.perf_counter() + work.seconds_saved
             try:
-                yield predictor, dict(zip(slices, predictor.predict(slices), strict=True)), clock() - start
+                slices = dict(zip(batch, predictor.predict(batch, work), strict=True))
+                yield predictor, slices, time.perf_counter() + work.seconds_saved - start
             except UqreconError as error:
                 if refusals is None:
                     raise
                 refusals[predictor] = error
 
-    if batch_size == 1:
-        batches = map_slices(lambda index: list(finished({index: shared_for(index)})), indices)
-    else:  # the next slices are read and transformed while the device runs
-        ready = map_slices(prepared, indices)
-        batches = (list(finished(batch)) for batch in iter(lambda: dict(islice(ready, batch_size)), {}))
-    for batch in batches:
-        for predictor, slices, seconds in batch:
-            predictor.seconds += seconds / n_side_by_side
+    for done in map_slices(lambda batch: list(finished(batch)), batches, n_workers):
+        for predictor, slices, seconds in done:
+            predictor.seconds += seconds / n_workers
             for index, maps in slices.items():
                 recorders[predictor].record(index, maps)

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import torch
 
+Part = TypeVar("Part")
 Result = TypeVar("Result")
 MOST_WORKERS = 8
 
@@ -16,10 +17,10 @@ def n_workers_for(n_slices: int) -> int:
     return min(torch.get_num_threads(), n_slices, MOST_WORKERS)
 
 
-def map_slices(work: Callable[[int], Result], slices: Sequence[int]) -> Iterator[Result]:
+def map_slices(work: Callable[[Part], Result], slices: Sequence[Part], most: int = MOST_WORKERS) -> Iterator[Result]:
     """torch's threads are shared out among the workers. Whole slices divide far better than single operations."""
-    n_threads, n_workers = torch.get_num_threads(), n_workers_for(len(slices))
-    if n_workers == 1:  # a new thread would have to build its kernels again
+    n_threads, n_workers = torch.get_num_threads(), min(n_workers_for(len(slices)), most)
+    if n_workers <= 1:  # a new thread would have to build its kernels again
         yield from map(work, slices)
         return
 

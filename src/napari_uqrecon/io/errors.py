@@ -8,7 +8,8 @@ from typing import Any
 
 # torch and the libraries under it report a lack of memory as a plain RuntimeError.
 NO_MEMORY = re.compile(
-    r"allocate memory|not enough memory|out of memory|bad_alloc|ALLOC_FAILED|create a primitive", re.I
+    r"allocate memory|not enough memory|out of memory|bad_alloc|ALLOC_FAILED|CUFFT_INTERNAL_ERROR|create a primitive",
+    re.I,
 )
 
 

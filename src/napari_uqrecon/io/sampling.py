@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from napari_uqrecon.io.arrays import Complexes, Flags
+from napari_uqrecon.io.arrays import Complexes, Flags, Floats
 
+DENSITY_WINDOW = 7  # points
 AS_ACQUIRED = "acquired"
 # Integer-valued data holds stray zeros; more holes than this are a 2-D sampling pattern.
 MOST_STRAY_ZEROS = 0.15
@@ -39,6 +40,26 @@ class Sampling:
     @cached_property
     def measured_columns(self) -> np.ndarray:
         return np.flatnonzero(columns_of(self.measured))
+
+    @property
+    def frequencies(self) -> np.ndarray:
+        """Of the measured columns, from -0.5 to 0.5."""
+        return self.measured_columns / self.mask.shape[-1] - 0.5
+
+    @cached_property
+    def unsampled_neighbours(self) -> Floats:
+        """(measured column,) or (row, measured column): how many missing points each measured one stands for."""
+        columns, n_columns = self.measured_columns, self.mask.shape[-1]
+        if self.is_2d:
+            from scipy.ndimage import uniform_filter
+
+            density = uniform_filter(self.measured.astype(np.float32), DENSITY_WINDOW)[:, columns]
+            return np.maximum(1 / np.maximum(density, DENSITY_WINDOW**-2) - 1, 0)
+        spacing = np.gradient(columns) if len(columns) > 1 else np.ones(1)
+        # A line also stands for its mirror image, where that is wanted and past the last measured one.
+        mirrors = np.minimum(n_columns // 2 * 2 - columns, n_columns - 1)
+        is_alone = ~self.known[mirrors] & ((mirrors < columns[0]) | (mirrors > columns[-1]))
+        return (spacing * (1 + is_alone) - 1).astype(np.float32)
 
     @cached_property
     def known(self) -> Flags:

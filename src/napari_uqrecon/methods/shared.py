@@ -22,6 +22,9 @@ class SharedWork:
             self._done[key] = compute(), time.perf_counter() - start
         return self._done[key][0]
 
+    def forget(self) -> None:
+        self._done.clear()
+
     @property
     def n_bytes(self) -> int:
         stores = [tensor.untyped_storage() for tensor in tensors_in(list(self._done.items()))]

@@ -1,13 +1,15 @@
 """Coil sensitivities from the sampled centre, by ESPIRiT (Uecker et al. 2014), with two sets of maps.
 
-The second set takes anatomy that wraps around the field of view.
+The second set takes anatomy that wraps around the field of view. Every tensor has items on its first axis.
 """
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from scipy import linalg
+import torch
+from torch import Tensor
+from torch.nn import functional
 
-from napari_uqrecon.io.arrays import Complexes, Floats
+from napari_uqrecon.io.arrays import Floats
+from napari_uqrecon.mri.lines import beside, power_of
 
 KERNEL_SHAPE = (6, 5)
 SIGNAL_THRESHOLD = 0.006  # of the largest singular value
@@ -18,89 +20,90 @@ TINY = 1e-12
 
 
 def estimate_maps(
-    centre: Complexes, noise_level: float, rows: Floats, columns: Floats, least_wrapped: float = 0.0
-) -> tuple[Complexes, Floats]:
-    """Maps from (coil, row, column) central k-space, at positions given in fields of view from its middle.
+    centre: Tensor, noise_level: Tensor, rows: Floats, columns: Floats, least_wrapped: float = 0.0, n_together: int = 1
+) -> tuple[Tensor, Tensor]:
+    """Maps from (item, coil, row, column) central k-space, at positions given in fields of view from its middle.
 
-    The maps are (set, coil, row, column), of unit norm over the coils. The (set, row, column) eigenvalues are near 1
-    where the set holds signal. `noise_level` is the deviation of one sample of one coil. The first set carries
-    the phase of the low-resolution image, so that the image under it is nearly real. The second is left out if it
-    holds signal in less than `least_wrapped` of the image.
+    The maps are (item, set, coil, row, column), of unit norm over the coils. The (item, set, row, column) eigenvalues
+    are near 1 where the set holds signal. `noise_level` is the (item,) deviation of one sample of one coil. The first
+    set carries the phase of the low-resolution image, so that the image under it is nearly real. The second is zero
+    where it holds signal in less than `least_wrapped` of the image, in each of `n_together` neighbouring items.
+    It is left out if it is zero for all.
     """
-    n_coils = len(centre)
     coarse = [np.linspace(axis[0], axis[-1], max(len(axis) // COARSE_STEP, 24)) for axis in (rows, columns)]
-    windows = [np.hanning(n + 2)[1:-1] for n in centre.shape[1:]]
-    low_resolution = _evaluated(centre * np.outer(*windows), *coarse)
-    if n_coils == 1:
-        sets, values = [_unit(low_resolution)], [np.ones(low_resolution.shape[1:], np.float32)]
-    else:
-        operator = _evaluated(_projection_kernels(centre, noise_level), *coarse)
-        first, first_value = _leading_vector(operator, low_resolution)
-        operator -= first_value * first[:, None] * first.conj()
-        strongest = np.einsum("ccyx->cyx", operator).real.argmax(axis=0)
-        second, second_value = _leading_vector(operator, np.take_along_axis(operator, strongest[None, None], 1)[:, 0])
-        sets, values = [first, second], [first_value, second_value]
-        if np.average(second_value > WRAPPED_EIGENVALUE, weights=_norm(low_resolution) + TINY) < least_wrapped:
-            sets, values = sets[:1], values[:1]
+    windows = [np.hanning(n + 2)[1:-1] for n in centre.shape[2:]]
+    low_resolution, shape = _evaluated(centre * beside(np.outer(*windows), centre), *coarse), (len(rows), len(columns))
+    if centre.shape[1] == 1:
+        maps = _unit(_enlarged(_unit(low_resolution), shape))
+        return maps[:, None], torch.ones_like(maps.real)
 
-    shape = (len(rows), len(columns))
-    sensitivities = np.stack([_unit(_enlarged(maps, shape, align=index > 0)) for index, maps in enumerate(sets)])
-    return sensitivities, _enlarged(np.stack(values), shape)
-
-
-def _projection_kernels(centre: Complexes, noise_level: float) -> Complexes:
-    """(coil, coil, row, column) k-space kernels of the projection on the patches' signal subspace."""
-    n_coils = len(centre)
-    kernel = tuple(min(most, (n + 1) // 2) for most, n in zip(KERNEL_SHAPE, centre.shape[1:], strict=True))
-    patches = sliding_window_view(centre, kernel, axis=(1, 2)).transpose(0, 3, 4, 1, 2)
-    patches = patches.reshape(n_coils * kernel[0] * kernel[1], -1)
-    powers, vectors = linalg.eigh(patches @ patches.conj().T, driver="evd", check_finite=False)
-    largest_of_noise = noise_level * np.sqrt(patches.shape).sum()
-    threshold = np.clip(largest_of_noise**2, SIGNAL_THRESHOLD**2 * powers[-1], 0.01 * powers[-1])
-    signal = vectors[:, powers > threshold]
-    projection = (signal @ signal.conj().T).reshape(n_coils, *kernel, n_coils, *kernel)
-    kernels = np.zeros((n_coils, n_coils, 2 * kernel[0] - 1, 2 * kernel[1] - 1), np.complex64)
-    for row, column in np.ndindex(kernel):
-        part = projection[:, row, column, :, ::-1, ::-1]
-        kernels[..., row : row + kernel[0], column : column + kernel[1]] += part
-    return kernels / (kernel[0] * kernel[1])
+    operator = _evaluated(_projection_kernels(centre, noise_level), *coarse)
+    first, first_value = _leading_vector(operator, low_resolution)
+    operator.addcmul_((first_value * first)[:, :, None], first.conj_physical()[:, None], value=-1)
+    strongest = operator.diagonal(dim1=1, dim2=2).real.argmax(-1)[:, None, None].expand_as(operator[:, :, :1])
+    second, second_value = _leading_vector(operator, operator.gather(2, strongest)[:, :, 0])
+    weights = _norm(low_resolution) + TINY
+    wrapped = (weights * (second_value > WRAPPED_EIGENVALUE)).sum((1, 2, 3)) / weights.sum((1, 2, 3))
+    is_kept = (wrapped >= least_wrapped).view(-1, n_together).any(1).repeat_interleave(n_together).view(-1, 1, 1, 1)
+    maps = _unit(_enlarged(first, shape))
+    if not is_kept.any():
+        return maps[:, None], _enlarged(first_value, shape)
+    second = _enlarged(_aligned(second * is_kept, 3), (second.shape[2], shape[1]))
+    maps = torch.stack([maps, _unit(_enlarged(_aligned(second, 2), shape))], dim=1)
+    return maps, _enlarged(torch.cat([first_value, second_value * is_kept], dim=1), shape)
 
 
-def _evaluated(coefficients: Complexes, rows: Floats, columns: Floats) -> Complexes:
+def _projection_kernels(centre: Tensor, noise_level: Tensor) -> Tensor:
+    """(item, coil, coil, row, column) k-space kernels of the projection on the patches' signal subspace."""
+    n_items, n_coils = centre.shape[:2]
+    height, width = (min(most, (n + 1) // 2) for most, n in zip(KERNEL_SHAPE, centre.shape[2:], strict=True))
+    patches = centre.unfold(2, height, 1).unfold(3, width, 1).permute(0, 1, 4, 5, 2, 3).flatten(4).flatten(1, 3)
+    powers, vectors = torch.linalg.eigh(patches @ patches.mH)
+    largest_of_noise, largest = noise_level[:, None] * float(np.sqrt(patches.shape[1:]).sum()), powers[:, -1:]
+    is_signal = powers > largest_of_noise.square().clamp(SIGNAL_THRESHOLD**2 * largest, 0.01 * largest)
+    projection = (vectors * is_signal[:, None]) @ vectors.mH
+    projection = projection.view(n_items, n_coils, height, width, n_coils, height, width).flip(5, 6)
+    kernels = centre.new_zeros(n_items, n_coils, n_coils, 2 * height - 1, 2 * width - 1)
+    for row, column in np.ndindex(height, width):
+        kernels[..., row : row + height, column : column + width].add_(projection[:, :, row, column])
+    return kernels / (height * width)
+
+
+def _evaluated(coefficients: Tensor, rows: Floats, columns: Floats) -> Tensor:
     """The Fourier series with these centred coefficients, on a grid."""
     down, across = (
-        np.exp(2j * np.pi * np.outer(positions, np.arange(n) - n // 2)).astype(np.complex64)
+        beside(np.exp(2j * np.pi * np.outer(positions, np.arange(n) - n // 2)), coefficients)
         for positions, n in zip((rows, columns), coefficients.shape[-2:], strict=True)
     )
-    return down @ coefficients.astype(np.complex64) @ across.T
+    return (down @ coefficients).contiguous() @ across.T
 
 
-def _leading_vector(operator: Complexes, start: Complexes) -> tuple[Complexes, Floats]:
+def _leading_vector(operator: Tensor, start: Tensor) -> tuple[Tensor, Tensor]:
     vector = _unit(start)
     for _ in range(POWER_STEPS):
-        product = operator[:, 0] * vector[0]
-        for coil in range(1, len(vector)):
-            product += operator[:, coil] * vector[coil]
+        product = operator[:, :, 0] * vector[:, :1]
+        for coil in range(1, vector.shape[1]):
+            product.addcmul_(operator[:, :, coil], vector[:, coil : coil + 1])
         vector = _unit(product)
     return vector, _norm(product)
 
 
-def _norm(vectors: Complexes) -> Floats:
-    return np.sqrt((vectors.real**2 + vectors.imag**2).sum(axis=0))
+def _norm(vectors: Tensor) -> Tensor:
+    return power_of(vectors).sqrt_()[:, None]
 
 
-def _unit(vectors: Complexes) -> Complexes:
-    return vectors * (1 / (_norm(vectors) + np.float32(TINY)))
+def _unit(vectors: Tensor) -> Tensor:
+    return vectors * (_norm(vectors) + TINY).reciprocal_().to(torch.complex64)
 
 
-def _enlarged(maps: np.ndarray, shape: tuple[int, int], align: bool = False) -> np.ndarray:
-    """Linear interpolation of (channel, row, column). `align` first gives neighbouring vectors one phase."""
-    for axis in (2, 1):
-        n = maps.shape[axis]
-        if align:
-            overlap = (maps.conj() * np.roll(maps, 1, axis)).sum(axis=0, keepdims=True)
-            maps = maps * np.exp(1j * np.cumsum(np.angle(overlap), axis)).astype(np.complex64)
-        distance = np.abs(np.linspace(0, n - 1, shape[axis - 1])[:, None] - np.arange(n))
-        weights = np.maximum(1 - distance, 0).astype(np.float32)
-        maps = maps @ weights.T if axis == 2 else (weights @ maps.view(np.float32)).view(maps.dtype)
-    return maps
+def _aligned(maps: Tensor, axis: int) -> Tensor:
+    """With one phase for the vectors that are neighbours along this axis."""
+    turns = (maps.conj() * maps.roll(1, axis)).sum(1, keepdim=True).angle().cumsum(axis)
+    return maps * torch.polar(torch.ones_like(turns), turns)
+
+
+def _enlarged(maps: Tensor, shape: tuple[int, int]) -> Tensor:
+    """Linear interpolation of (item, channel, row, column)."""
+    if not maps.is_complex():
+        return functional.interpolate(maps, shape, mode="bilinear", align_corners=True)
+    return torch.complex(*(_enlarged(part.contiguous(), shape) for part in (maps.real, maps.imag)))

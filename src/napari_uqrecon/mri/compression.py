@@ -1,18 +1,15 @@
-"""Fewer, virtual coils for one slice, and their maps.
+"""Fewer, virtual coils for a batch of slices, and their maps. A hybrid is (item, coil, row, measured column)."""
 
-A hybrid is (coil, row, measured column): k-space that has been transformed along the readout.
-"""
-
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft, linalg
+import torch
+from scipy import linalg
+from torch import Tensor
 
-from napari_uqrecon.io.arrays import Complexes, Floats
 from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.mri.coil_maps import TINY, estimate_maps
-from napari_uqrecon.mri.fourier import coil_power
+from napari_uqrecon.mri.lines import along_phase, beside, power_of
 
 MOST_CENTRE_ROWS = 64  # over the kept rows' field of view
 MOST_CENTRE_COLUMNS = 28
@@ -29,78 +26,73 @@ class CoilLimits(NamedTuple):
 class VirtualCoils(NamedTuple):
     """Named as in a measurement."""
 
-    compression: Complexes  # (virtual coil, row, coil)
-    restoring: Complexes  # (virtual coil, row, virtual coil), back to the real coils' root-sum-of-squares
-    maps: Complexes
-    eigenvalues: Floats
-
-
-def along_readout(lines: Complexes, n_rows: int) -> Complexes:
-    top = (lines.shape[1] - n_rows) // 2
-    return _centred(fft.ifft, lines, axis=1)[:, top : top + n_rows]
+    compression: Tensor  # (item, virtual coil, row, coil)
+    restoring: Tensor  # (item, virtual coil, row, virtual coil), back to the real coils' root-sum-of-squares
+    maps: Tensor
+    eigenvalues: Tensor
 
 
 def fit_coils(
-    hybrid: Complexes, whitening: Complexes | None, sampling: Sampling, noise: float, limits: CoilLimits
+    hybrid: Tensor, white: Tensor, noise: Tensor, sampling: Sampling, limits: CoilLimits, n_together: int
 ) -> VirtualCoils:
-    """`whitening` is (coil, coil), and `noise` is what it leaves over all coils."""
-    n_coils, n_rows, _ = hybrid.shape
-    weights, samples = np.eye(n_coils, dtype=np.complex64), hybrid.reshape(n_coils, -1)
-    white = weights if whitening is None else whitening
+    """`white` is the (item, coil, coil) whitening, and `noise` is the (item,) level that it leaves over all coils."""
+    (n_items, n_coils, n_rows, _), samples = hybrid.shape, hybrid.flatten(2)
+    weights = beside(np.eye(n_coils, dtype=np.complex64), hybrid).expand(n_items, -1, -1)
     if n_coils > limits.coils:
-        covariance = white @ (samples @ samples.conj().T) @ white.conj().T
-        weights = linalg.eigh(covariance, check_finite=False)[1][:, : -limits.coils - 1 : -1].conj().T
-    hybrid = (weights @ white @ samples).reshape(-1, *hybrid.shape[1:])
-    maps, eigenvalues = _maps(hybrid, sampling, noise / n_coils**0.5, limits.least_wrapped)
-    if limits.row_coils and len(hybrid) > limits.row_coils and not sampling.is_2d:
+        weights = _strongest_modes(white @ (samples @ samples.mH) @ white.mH, limits.coils)
+    hybrid, weights = (weights @ white @ samples).unflatten(2, hybrid.shape[2:]), weights[:, None]
+    maps, eigenvalues = _maps(hybrid, sampling, noise / n_coils**0.5, limits.least_wrapped, n_together)
+    if limits.row_coils and hybrid.shape[1] > limits.row_coils and not sampling.is_2d:
         # One row meets only a few of the coils' patterns. The data count too, so that what the maps missed is kept.
-        maps = maps.transpose(0, 2, 1, 3)
-        in_use = maps[..., ::MAP_STRIDE] * eigenvalues[:, :, None, ::MAP_STRIDE] ** 4
-        patterns = _unit_covariance(np.concatenate(in_use, axis=2)) + _unit_covariance(hybrid.transpose(1, 0, 2))
-        by_row = np.linalg.eigh(patterns)[1][..., : -limits.row_coils - 1 : -1].conj().transpose(0, 2, 1)
-        weights, maps = by_row @ weights, np.ascontiguousarray((by_row @ maps).transpose(0, 2, 1, 3))
-    restoring = np.linalg.qr(np.linalg.inv(white) @ weights.conj().swapaxes(-1, -2)).R
-    by_rows = (np.broadcast_to(w, (n_rows, *w.shape[-2:])).transpose(1, 0, 2) for w in (weights @ white, restoring))
-    return VirtualCoils(*by_rows, maps=maps, eigenvalues=eigenvalues)  # type: ignore[misc]
+        in_use = maps[..., ::MAP_STRIDE] * eigenvalues[:, :, None, :, ::MAP_STRIDE] ** 4
+        patterns = _unit_covariance(torch.cat(in_use.unbind(1), dim=3)) + _unit_covariance(hybrid)
+        by_row = torch.linalg.eigh(patterns)[1].flip(3)[..., : limits.row_coils].mH.resolve_conj()
+        weights = by_row @ weights
+        maps = torch.stack([mixed(by_row.transpose(1, 2), one_set) for one_set in maps.unbind(1)], dim=1)
+    restoring = torch.linalg.qr(torch.linalg.inv_ex(white)[0][:, None] @ weights.mH, mode="r").R
+    compression, restoring = (
+        w.expand(-1, n_rows, -1, -1).transpose(1, 2) for w in (weights @ white[:, None], restoring)
+    )
+    return VirtualCoils(compression, restoring, maps, eigenvalues)
 
 
-def virtual_images(
-    hybrid: Complexes, weights: Complexes, restoring: Complexes, sampling: Sampling
-) -> tuple[Complexes, Floats]:
-    """Zero-filled (virtual coil, row, column) images, and each row's mean power in a pixel that they leave out."""
-    kept = _mixed(weights, hybrid)
-    grid = np.zeros((*kept.shape[:2], sampling.mask.shape[-1]), np.complex64)
-    grid[..., sampling.measured_columns] = kept
-    dropped = np.maximum((coil_power(hybrid) - coil_power(_mixed(restoring, kept))).sum(axis=1), 0) / grid.shape[2]
-    return _centred(fft.ifft, grid, axis=2), dropped
+def virtual_images(hybrid: Tensor, weights: Tensor, restoring: Tensor, sampling: Sampling) -> tuple[Tensor, Tensor]:
+    """Zero-filled (item, virtual coil, row, column) images, and each row's mean power in a pixel that they lack."""
+    kept = mixed(weights, hybrid)
+    dropped = (power_of(hybrid) - power_of(mixed(restoring, kept))).sum(2, keepdim=True).clamp(min=0)
+    return along_phase(kept, sampling), dropped / sampling.mask.shape[-1]
 
 
-def _mixed(weights: Complexes, coils: Complexes) -> Complexes:
-    return (np.ascontiguousarray(weights.transpose(1, 0, 2)) @ coils.transpose(1, 0, 2)).transpose(1, 0, 2)
+def mixed(weights: Tensor, coils: Tensor) -> Tensor:
+    """(item, new coil, row, coil) weights, on (item, coil, row, column)."""
+    return (weights.transpose(1, 2).contiguous() @ coils.transpose(1, 2)).transpose(1, 2)
 
 
-def _maps(hybrid: Complexes, sampling: Sampling, coil_noise: float, least_wrapped: float) -> tuple[Complexes, Floats]:
-    n_rows, n_columns = hybrid.shape[1], sampling.mask.shape[-1]
+def _strongest_modes(covariance: Tensor, n_kept: int) -> Tensor:
+    """By one solver for every device, since the second set of maps takes its phase from these vectors' signs."""
+    vectors = np.stack([linalg.eigh(one, check_finite=False)[1] for one in covariance.cpu().numpy()])
+    return beside(vectors[..., : -n_kept - 1 : -1].conj().swapaxes(1, 2), covariance)
+
+
+def _maps(
+    hybrid: Tensor, sampling: Sampling, coil_noise: Tensor, least_wrapped: float, n_together: int
+) -> tuple[Tensor, Tensor]:
+    n_rows, n_columns = hybrid.shape[2], sampling.mask.shape[-1]
     # The maps are periodic. Without a margin, anatomy at both ends of the readout would pass for wrapped.
-    margin = 0 if sampling.is_2d else round(ROW_MARGIN * n_rows)
-    period = n_rows + 2 * margin
+    period = n_rows + (0 if sampling.is_2d else 2 * round(ROW_MARGIN * n_rows))
     centre_rows, centre_columns = _calibration_region(sampling, period)
-    centre = hybrid[..., np.searchsorted(sampling.measured_columns, centre_columns)]
-    centre = _centred(fft.fft, np.pad(centre, ((0, 0), (margin, margin), (0, 0))), axis=1)[:, centre_rows]
-    row_positions = (np.arange(n_rows) - n_rows // 2) / period
-    column_positions = (np.arange(n_columns) - n_columns // 2) / n_columns
-    noise = coil_noise * np.sqrt(n_rows / period)
-    return estimate_maps(centre, noise, row_positions, column_positions, least_wrapped)
+    rows, columns = (np.arange(n_rows) - n_rows // 2) / period, (np.arange(n_columns) - n_columns // 2) / n_columns
+    to_centre = np.exp(-2j * np.pi * np.outer(centre_rows - period // 2, rows)) / period**0.5
+    first = int(np.searchsorted(sampling.measured_columns, centre_columns[0]))
+    centre = beside(to_centre, hybrid) @ hybrid[..., first : first + len(centre_columns)]
+    return estimate_maps(centre, coil_noise * (n_rows / period) ** 0.5, rows, columns, least_wrapped, n_together)
 
 
-def _unit_covariance(vectors: Complexes) -> Complexes:
-    """(row, coil, sample) in, (row, coil, coil) with a trace of 1 out."""
-    covariance = vectors @ vectors.conj().transpose(0, 2, 1)
-    return covariance / (np.einsum("rcc->r", covariance).real[:, None, None] + np.float32(TINY))
-
-
-def _centred(transform: Callable[..., Complexes], lines: Complexes, axis: int) -> Complexes:
-    return fft.fftshift(transform(fft.ifftshift(lines, axis), axis=axis, norm="ortho"), axis)
+def _unit_covariance(vectors: Tensor) -> Tensor:
+    """(item, coil, row, sample) in, (item, row, coil, coil) with a trace of 1 out."""
+    by_row = vectors.transpose(1, 2).contiguous()
+    covariance = by_row @ by_row.mH
+    return covariance / (covariance.diagonal(dim1=2, dim2=3).real.sum(2)[..., None, None] + TINY)
 
 
 def _calibration_region(sampling: Sampling, n_rows: int) -> tuple[np.ndarray, np.ndarray]:

@@ -10,6 +10,7 @@ from napari_uqrecon.io.errors import UqreconError, check_type
 from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.io.stored_sampling import LEAST_CENTRE_LINES, mask_from
 from napari_uqrecon.io.volume import Volume
+from napari_uqrecon.mri.fastmri_masks import fastmri_mask
 
 POINT_MASKS = ("comb_2d", "random_2d")
 WHOLE_STEP_MASKS = ("equispaced", "magic", "comb", "comb_2d")
@@ -41,11 +42,7 @@ def draw_sampling(
         n_centre = COMB_CENTRE_LINES * centre_share / CENTRE_SHARE_OF_SAMPLES
         mask = _comb((n_rows, len(acquired)), int(acceleration), n_centre, seed, kind in POINT_MASKS)
     else:
-        from fastmri.data.subsample import create_mask_for_mask_type  # imports torch
-
-        step = int(acceleration) if kind in WHOLE_STEP_MASKS else acceleration
-        draw = create_mask_for_mask_type(kind, [centre_fraction], [step])
-        mask = draw((1, len(acquired), 2), seed=tuple(seed))[0].numpy().ravel() > 0
+        mask = fastmri_mask(kind, len(acquired), acceleration, centre_fraction, seed)
     sampling = Sampling(mask, mask & acquired, kind, float(acceleration), reference_columns=acquired)
     if not sampling.centre_lines:
         raise UqreconError("the acquired columns do not include the centre of k-space")

@@ -1,7 +1,7 @@
 """What was measured of a batch of slices, as every backbone, method and stage takes it."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Self
@@ -15,14 +15,16 @@ from napari_uqrecon.io.arrays import Array, Complexes, Floats
 from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.mri import compression
 from napari_uqrecon.mri.batched import Batched
-from napari_uqrecon.mri.blas import single_threaded_blas
 from napari_uqrecon.mri.compression import CoilLimits, VirtualCoils
 from napari_uqrecon.mri.encoding import Encoding
+from napari_uqrecon.mri.levels import levels_of
+from napari_uqrecon.mri.lines import along_readout, beside
 from napari_uqrecon.mri.noise import whitening
-from napari_uqrecon.mri.zero_filled import ZeroFilled, zero_fill_lines
 
 LEAST_LEVEL = 1e-3  # standard deviations; keeps logarithms finite
 ABSENT = torch.zeros(())
+CPU = torch.device("cpu")
+Neighbours = Sequence[Complexes]  # the (coil, row, column) k-space of a slice amid those that are read with it
 # A spot's diameter in pixels, and how many samples from a measured one still count as reached.
 DETAIL_FACTS = ((3, 0), (6, 0), (12, 0), (6, 1), (6, 2), (6, 4))
 N_DETAIL_FACTS = len(DETAIL_FACTS)
@@ -58,31 +60,34 @@ class Measurement(Batched):
     n_coils: int = 1  # real ones
 
     @classmethod
-    def of(cls, kspaces: Sequence[Complexes], sampling: Sampling, image_shape: tuple[int, int]) -> Self:
-        """One item, from the (coil, row, column) k-space of neighbouring slices. No unsampled value gets into it."""
+    def of(
+        cls, items: Iterable[Neighbours], sampling: Sampling, image_shape: tuple[int, int], device: torch.device = CPU
+    ) -> Self:
+        """No unsampled value gets into it. The measured lines go to the device at once, and the rest is done there."""
         if sampling.is_transposed:
-            kspaces, image_shape = (
-                [np.ascontiguousarray(kspace.swapaxes(1, 2)) for kspace in kspaces],
-                image_shape[::-1],
-            )
-        lines = [sampling.take_lines(kspace) for kspace in kspaces]
-        zero_filled = zero_fill_lines(lines[len(lines) // 2], sampling, image_shape)
-        mean = float(zero_filled.image.mean(dtype=np.float64))
+            items, image_shape = ([kspace.swapaxes(1, 2) for kspace in item] for item in items), image_shape[::-1]
+        lines = [[torch.from_numpy(sampling.take_lines(kspace)) for kspace in item] for item in items]
+        flat, n_items = [one for item in lines for one in item], len(lines)
+        kspace = (torch.stack(flat) if len(flat) > 1 else flat[0][None]).unflatten(0, (n_items, -1)).to(device)
+        levels = levels_of(kspace[:, kspace.shape[1] // 2], sampling, image_shape)
+        mean = levels.image.mean((1, 2, 3), keepdim=True)
         # A flat image, such as one spike gives, must not pass for an empty slice with no error.
-        deviation = max(float(zero_filled.image.std(ddof=1, dtype=np.float64)), LEAST_LEVEL * mean)
-        unit = deviation or 1.0
-        levels = {"mean": mean, "deviation": deviation, "gain": 1 / unit, "partial_share": sampling.partial_share}
-        levels |= {"noise": zero_filled.noise_level / unit, "spike": zero_filled.spike_level / unit}
-        tensors: dict[str, Any] = {name: torch.tensor(level).view(1, 1, 1, 1) for name, level in levels.items()}
+        deviation = torch.maximum(levels.image.std((1, 2, 3), keepdim=True), LEAST_LEVEL * mean)
+        unit = torch.where(deviation > 0, deviation, 1)
         return cls(
-            image=_item((zero_filled.image[None] - np.float32(mean)) / np.float32(unit)),
-            facts=_item(_facts(zero_filled, sampling, len(lines[0]), mean, unit)[..., None]),
-            sampled_detail=_item(_sampled_detail(sampling)[:, None, None].copy()),
-            **tensors,
-            mask=_item(np.atleast_2d(sampling.measured)[None].copy()),
-            kspace=_item(lines[0][None] if len(lines) == 1 else np.stack(lines)),
+            image=(levels.image - mean) / unit,
+            facts=_facts(levels.noise / unit, levels.missing / unit, mean / unit, sampling, kspace.shape[2]),
+            sampled_detail=beside(_sampled_detail(sampling), kspace).view(1, -1, 1, 1).expand(n_items, -1, -1, -1),
+            mean=mean * levels.peak,
+            deviation=deviation * levels.peak,
+            gain=1 / torch.where(deviation > 0, deviation * levels.peak, 1),
+            noise=levels.noise / unit,
+            spike=levels.spike / unit,
+            partial_share=torch.full_like(mean, sampling.partial_share),
+            mask=beside(np.atleast_2d(sampling.measured), kspace).expand(n_items, 1, -1, -1),
+            kspace=kspace,
             sampling=sampling,
-            n_coils=len(lines[0]),
+            n_coils=kspace.shape[2],
         )
 
     @property
@@ -90,9 +95,9 @@ class Measurement(Batched):
         return self.image.shape[2], self.image.shape[3]
 
     @property
-    def zero_filled(self) -> Floats:
-        """(item, row, column) in the file's units."""
-        return self.in_file_units(self.image).clamp_(min=0)[:, 0].numpy()
+    def zero_filled(self) -> Tensor:
+        """In the file's units."""
+        return self.in_file_units(self.image).clamp_(min=0)
 
     def as_stored(self, images: Array) -> Array:
         """Its (..., row, column) are transposed where the scan's phase encoding runs along the stored rows."""
@@ -131,47 +136,42 @@ class Measurement(Batched):
         return dataclasses.replace(self, **absent)
 
     def with_coil_maps(self, limits: CoilLimits, whitens: bool) -> Self:
-        """For one item."""
         assert self.sampling is not None
-        sampling, hybrids, white, noise = self.sampling, self._hybrids(), None, self.noise.item()
-        with single_threaded_blas:
-            if whitens and self.n_coils > 1:
-                lines = (self.kspace[0, len(hybrids) // 2] * self.gain[0]).numpy()
-                white, noise = whitening(lines, sampling.measured_columns / sampling.mask.shape[-1] - 0.5)
-            found = [compression.fit_coils(one, white, sampling, noise, limits) for one in hybrids]
-        n_sets = max(len(one.maps) for one in found)
-        if any(len(one.maps) < n_sets for one in found):  # neighbours are stacked
-            return self.with_coil_maps(limits._replace(least_wrapped=0.0), whitens)
-        coils = {name: _item(np.stack(part)) for name, *part in zip(found[0]._fields, *found, strict=True)}
-        known = _item(np.atleast_2d(np.fft.ifftshift(sampling.known)).astype(np.float32)[None, None])
-        return self._through(hybrids, **coils, known=known, white_noise=torch.full_like(self.noise, noise))
+        (n_items, n_slices), hybrids, noise = self.kspace.shape[:2], self._hybrids(), self.noise.flatten()
+        white = beside(np.eye(self.n_coils, dtype=np.complex64), hybrids).expand(n_items, -1, -1)
+        if whitens and self.n_coils > 1:
+            white, noise = whitening(
+                self.kspace[:, n_slices // 2] * self.gain.to(torch.complex64), self.sampling.frequencies
+            )
+        white, of_slices = (part.repeat_interleave(n_slices, dim=0) for part in (white, noise))
+        found = compression.fit_coils(hybrids, white, of_slices, self.sampling, limits, n_slices)
+        coils = {name: part.unflatten(0, (n_items, n_slices)) for name, part in found._asdict().items()}
+        known = beside(np.atleast_2d(np.fft.ifftshift(self.sampling.known)) * 1.0, hybrids)
+        known = known.expand(n_items, 1, 1, -1, -1)
+        return self._through(hybrids, **coils, known=known, white_noise=noise.view(-1, 1, 1, 1))
 
-    def replace(self, kspaces: Sequence[Complexes]) -> Self:
-        """Other k-space of the same slices, such as one with a lesion added, under the same mask and coil maps."""
+    def replace(self, kspaces: Neighbours) -> Self:
+        """Other k-space of one item's slices, such as one with a lesion added, under the same mask and coil maps."""
         assert self.sampling is not None
-        new = self.of(kspaces, self.sampling, self.as_stored(self.image).shape[2:])  # type: ignore[arg-type]
+        n_rows, n_columns = self.as_stored(self.image).shape[2:]
+        new = self.of([kspaces], self.sampling, (n_rows, n_columns), self.image.device)
         if self.maps.ndim:
             kept = {name: getattr(self, name) for name in (*VirtualCoils._fields, "known")}
             white_noise = self.white_noise * new.noise / self.noise.clamp(min=1e-20)
             new = new._through(new._hybrids(), **kept, white_noise=white_noise)
         return new if self.kspace.ndim else new.without_kspace()
 
-    def _hybrids(self) -> list[Complexes]:
-        """With a column mask, rows are independent, so the readout is cropped as soon as it is transformed."""
+    def _hybrids(self) -> Tensor:
+        """Of each slice of each item. With a column mask, rows are independent, so the readout is cropped at once."""
         n_rows = self.kspace.shape[3] if self.mask.shape[2] > 1 else self.image.shape[2]
-        return [compression.along_readout(lines, n_rows) for lines in self.kspace[0].numpy() * self.gain.numpy()]
+        return along_readout((self.kspace * self.gain[..., None].to(torch.complex64)).flatten(0, 1), n_rows)
 
-    def _through(self, hybrids: list[Complexes], **coils: Any) -> Self:
+    def _through(self, hybrids: Tensor, **coils: Any) -> Self:
         assert self.sampling is not None
-        with single_threaded_blas:
-            slices = zip(hybrids, coils["compression"][0].numpy(), coils["restoring"][0].numpy(), strict=True)
-            found = [compression.virtual_images(*one, self.sampling) for one in slices]
-        images, dropped = (_item(np.stack(part)) for part in zip(*found, strict=True))
-        return dataclasses.replace(self, coil_images=images, dropped_power=dropped[..., None], **coils)
-
-
-def _item(array: np.ndarray) -> Tensor:
-    return torch.from_numpy(array)[None]
+        weights, restoring = (coils[name].flatten(0, 1) for name in ("compression", "restoring"))
+        found = compression.virtual_images(hybrids, weights, restoring, self.sampling)
+        images, dropped = (part.unflatten(0, self.kspace.shape[:2]) for part in found)
+        return dataclasses.replace(self, coil_images=images, dropped_power=dropped, **coils)
 
 
 @lru_cache(maxsize=4)
@@ -185,17 +185,19 @@ def _sampled_detail(sampling: Sampling) -> Floats:
     return 4 * (np.array(shares, np.float32) - 0.6)
 
 
-def _facts(zero_filled: ZeroFilled, sampling: Sampling, n_coils: int, mean: float, unit: float) -> Floats:
-    """(fact, row)."""
-    missing = zero_filled.missing_level / unit
-    facts = [
-        np.log(zero_filled.noise_level / unit + LEAST_LEVEL) / 2 + 1,
-        np.log(missing + LEAST_LEVEL) + 1,
-        np.log(np.sqrt(np.mean(missing**2)) + LEAST_LEVEL) + 1,
+def _facts(noise: Tensor, missing: Tensor, mean: Tensor, sampling: Sampling, n_coils: int) -> Tensor:
+    """(item, fact, row, 1), from levels in normalised units."""
+    of_the_scan = (
         np.log(sampling.effective_acceleration / 4) * 2,
         np.log(min(sampling.centre_lines / sampling.mask.shape[-1], 0.3) / 0.08),
         np.log(min(n_coils, 16)) - 1.4,
         float(sampling.is_2d),
-        min(mean / unit, 4.0) - 1,
-    ]
-    return np.stack(np.broadcast_arrays(*facts)).astype(np.float32)
+    )
+    facts = (
+        (noise + LEAST_LEVEL).log() / 2 + 1,
+        (missing + LEAST_LEVEL).log() + 1,
+        (missing.square().mean(2, keepdim=True).sqrt() + LEAST_LEVEL).log() + 1,
+        *(torch.full_like(mean, fact) for fact in of_the_scan),
+        mean.clamp(max=4) - 1,
+    )
+    return torch.cat(torch.broadcast_tensors(*facts), dim=1)

@@ -3,12 +3,13 @@
 from functools import cached_property
 
 import numpy as np
+import torch
 
 from napari_uqrecon.io.arrays import Complexes, Flags, Floats, bright_level, centre_crop
 from napari_uqrecon.io.contrast import LESION_DIAMETER
 from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.mri.fourier import coil_power, to_image, to_kspace
-from napari_uqrecon.mri.noise import edge_covariance
+from napari_uqrecon.mri.noise import coil_covariance
 
 # Aliasing runs along the rows, so each lesion has its rows to itself, and lies aside from the one above.
 LANE_HEIGHT, LEAST_GAP = 9, 20  # pixels
@@ -73,7 +74,9 @@ def scattered(image: Floats, rng: np.random.Generator, varied: bool) -> Floats:
 def noise_like(kspace: Complexes, rng: np.random.Generator) -> Complexes:
     """New noise for fully sampled (coil, row, column) k-space, with the covariance of its farthest samples."""
     held = kspace.any(axis=0)
-    powers, vectors = np.linalg.eigh(edge_covariance(kspace, np.linspace(-0.5, 0.5, held.shape[1])))
+    peak = np.abs(kspace).max() or np.float32(1)
+    covariance = coil_covariance(torch.from_numpy(kspace / peak)[None], np.linspace(-0.5, 0.5, held.shape[1]))
+    powers, vectors = np.linalg.eigh(covariance[0].numpy())
     white = rng.standard_normal((len(kspace), held.size, 2), np.float32).view(np.complex64)[..., 0]
-    mixing = (vectors * np.sqrt(np.maximum(powers, 0) / 2)).astype(np.complex64)
+    mixing = (peak * vectors * np.sqrt(np.maximum(powers, 0) / 2)).astype(np.complex64)
     return (mixing @ white).reshape(kspace.shape) * held

@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_uqrecon.io.arrays import Floats
 from napari_uqrecon.io.volume import Volume
-from napari_uqrecon.mri.zero_filled import fully_sampled_image, zero_fill
+from napari_uqrecon.mri.zero_filled import fully_sampled_image, zero_filled_image
 
 TARGET_TOLERANCE = 0.01  # relative error
 # Against the zero-filled image, where that is all there is. Unlikeness is 1 less the correlation.
@@ -48,10 +48,13 @@ def target_fault(volume: Volume) -> str | None:
     if volume.sampling is None or volume.target_name is None:
         return None
     indices = sorted({volume.n_slices * n // 4 for n in (1, 2, 3)})
-    found = [zero_fill(volume.read_kspace(index), volume.sampling, volume.image_shape) for index in indices]
-    images, target = (
-        np.stack(of, dtype=np.float64) for of in ([f.image for f in found], list(map(volume.read_target, indices)))
-    )
+    kspaces, sampling = list(map(volume.read_kspace, indices)), volume.sampling
+
+    def zero_filled(weights: Floats | float) -> Floats:
+        images = [zero_filled_image(kspace * weights, sampling, volume.image_shape) for kspace in kspaces]
+        return np.stack(images, dtype=np.float64)
+
+    images, target = zero_filled(1), np.stack(list(map(volume.read_target, indices)), dtype=np.float64)
     if not np.ptp(images):
         return None
     others = {
@@ -67,7 +70,9 @@ def target_fault(volume: Volume) -> str | None:
     if as_stored > MOST_UNLIKENESS:
         return f"its {volume.target_name} is not an image of its k-space"
     # By Parseval, the full image has the measured power and that of the lines in between.
-    measured, missing = np.mean(images**2), np.mean([f.missing_level.astype(np.float64) ** 2 for f in found])
+    in_between = np.zeros(volume.grid_shape, np.float32)
+    in_between[:, sampling.measured_columns] = sampling.unsampled_neighbours
+    measured, missing = np.mean(images**2), np.mean(zero_filled(np.sqrt(in_between)) ** 2)
     ratio = np.sqrt(np.mean(target**2) / measured)
     if not 1 / SCALE_TOLERANCE < ratio < SCALE_TOLERANCE * np.sqrt(1 + 2 * missing / measured):
         return f"its {volume.target_name} is scaled by about {ratio:.2g} against its k-space"

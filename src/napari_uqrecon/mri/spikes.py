@@ -1,28 +1,34 @@
 """Find spikes: single k-space samples that tower over their neighbours."""
 
-import numpy as np
-from scipy import ndimage
+from functools import reduce
 
-from napari_uqrecon.io.arrays import Floats
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from napari_uqrecon.mri.lines import beside
 
 REACH = (12, 2)  # rows and measured lines on each side
 ECHO_ROWS, ECHO_COLUMNS = 12, 4  # the true peak of k-space lies within this many of its middle
 SPIKE_RATIO = 9.0  # of power, over the strongest neighbour
 
 
-def spike_power(power: Floats, column_offsets: np.ndarray) -> float:
-    """The summed power of the spikes in (row, measured line). Offsets count from the middle of k-space."""
-    n_rows = len(power)
+def spike_power(power: Tensor, column_offsets: np.ndarray) -> Tensor:
+    """(item,) summed power of the spikes in (item, row, measured line). Offsets count from the middle of k-space."""
+    n_rows, half = power.shape[1], REACH[0] // 2
+    run = _largest(power, 1, range(1 - half, half))
     # A spike may smear over the next rows, so those do not count as neighbours.
-    run = ndimage.maximum_filter1d(power, REACH[0] - 1, axis=0, mode="constant")
-    reach = REACH[0] // 2 + 2
-    padded = np.pad(run, ((reach, reach), (0, 0)))
-    along = np.maximum(padded[:n_rows], padded[-n_rows:])
-    padded = np.pad(run, ((0, 0), (REACH[1], REACH[1])))
-    beside = [padded[:, shift : shift + power.shape[1]] for shift in range(2 * REACH[1] + 1) if shift != REACH[1]]
-    neighbours = np.maximum.reduce([along, *beside])
-
-    near_echo = (abs(np.arange(n_rows) - n_rows // 2) <= ECHO_ROWS)[:, None] & (abs(column_offsets) <= ECHO_COLUMNS)
+    along = _largest(run, 1, (-half - 2, half + 2))
+    aside = _largest(run, 2, tuple(shift for shift in range(-REACH[1], REACH[1] + 1) if shift))
     # Rounding error is no neighbourhood to stand out from.
-    ratio = np.where(near_echo, 0, power / np.maximum(neighbours, 1e-9 * power.max() + 1e-30))
-    return float(power[ratio > SPIKE_RATIO].sum())
+    neighbours = torch.maximum(along, aside).clamp(min=1e-9 * power.amax((1, 2), keepdim=True))
+    near_echo = (abs(np.arange(n_rows) - n_rows // 2) <= ECHO_ROWS)[:, None] & (abs(column_offsets) <= ECHO_COLUMNS)
+    return (power * ((power > SPIKE_RATIO * neighbours) & beside(~near_echo, power))).sum((1, 2))
+
+
+def _largest(values: Tensor, axis: int, shifts: range | tuple[int, ...]) -> Tensor:
+    """Of the values at these distances along an axis. Past the ends there are zeros."""
+    reach = max(shifts)
+    padded = pad(values, (0, 0) * (2 - axis) + (reach, reach))
+    return reduce(torch.maximum, (padded.narrow(axis, reach + shift, values.shape[axis]) for shift in shifts))

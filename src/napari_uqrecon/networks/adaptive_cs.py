@@ -14,7 +14,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_uqrecon.io.arrays import centre_crop
+from napari_uqrecon.mri.compression import mixed
 from napari_uqrecon.mri.encoding import Encoding
+from napari_uqrecon.mri.lines import power_of
 from napari_uqrecon.mri.measurement import Measurement
 from napari_uqrecon.networks.evidence import aliasing_exposure, half_images, sampling_density, thinly_sampled_content
 from napari_uqrecon.networks.layers import as_features, as_pixels
@@ -82,14 +84,14 @@ class AdaptiveCsNet(PhysicsNetwork):
         dropped_power = measurement.dropped_power[:, middle, None]
         coils = coils[:, middle] + unexplained
         if self.design.whitens:
-            coils = (measurement.restoring[:, middle].transpose(1, 2) @ coils.transpose(1, 2)).transpose(1, 2)
-        magnitude = (_power(coils) + dropped_power + 1e-6).sqrt()
+            coils = mixed(measurement.restoring[:, middle], coils)
+        magnitude = (power_of(coils)[:, None] + dropped_power + 1e-6).sqrt()
         noisy = (magnitude.square() + noise.square()).sqrt() - magnitude
         first = course.images[-1][:, middle, :1]
         evidence = _evidence(course, encoding, eigenvalues, magnitude, unexplained) | {"imaginary": 3 * first.imag}
 
         maps = [magnitude, first.real, 5 * noisy, *facts, *evidence.values()]
-        output, memory = _on_grid(self.final, maps, course.memory)
+        output, memory = self.final(as_features(maps), course.memory)
         image, *second_head, own_error = output.split(1, dim=1)
         if self.reconstructs:
             image = image + magnitude - measurement.mean * measurement.gain
@@ -124,7 +126,7 @@ class AdaptiveCsNet(PhysicsNetwork):
             block = self.blocks[index * len(self.blocks) // len(self.log_weights)]
             progress = torch.full_like(facts[0], 2 * index / len(self.log_weights) - 1)
             state = _state_maps(images, gradient, step, low_pass, eigenvalues)
-            output, memory = _on_grid(block, [*state, *facts, progress], memory)
+            output, memory = block(as_features([*state, *facts, progress]), memory)
             by_set = output.unflatten(1, (-1, images.shape[1], 2))[:, :, :, : images.shape[2]]
             real, imaginary, *trusts = by_set.unbind(1)
             start = images + torch.complex(real * presence, imaginary * presence)
@@ -169,7 +171,7 @@ def _evidence(
     middle = eigenvalues.shape[1] // 2
     history = [images[:, middle, :1] for images in course.images]
     return {
-        "unexplained": 10 * (_power(unexplained) + 1e-6).sqrt(),
+        "unexplained": 10 * (power_of(unexplained)[:, None] + 1e-6).sqrt(),
         "last_step": 10 * course.last_step[:, middle, :1].abs(),
         "wrapped": 3 * _second(course.images[-1])[:, middle, None].abs(),
         "first_eigenvalue": eigenvalues[:, middle, :1],
@@ -183,15 +185,5 @@ def _evidence(
     }
 
 
-def _on_grid(block: nn.Module, maps: list[Tensor], memory: Tensor | None) -> tuple[Tensor, Tensor]:
-    n_rows, width = maps[0].shape[2:]
-    stacked = torch.cat([part.expand(-1, -1, n_rows, width) for part in maps], dim=1)
-    return block(as_features(stacked), memory)
-
-
 def _second(sets: Tensor) -> Tensor:
     return sets[:, :, 1] if sets.shape[2] > 1 else torch.zeros_like(sets[:, :, 0])
-
-
-def _power(coils: Tensor) -> Tensor:
-    return (coils.real.square() + coils.imag.square()).sum(dim=1, keepdim=True)

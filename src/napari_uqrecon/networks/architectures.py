@@ -1,6 +1,6 @@
 """Descriptions of networks, as recipes and model folders store them. torch is imported only to build one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import Field
@@ -12,6 +12,7 @@ from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.io.schema import Schema
 
 if TYPE_CHECKING:
+    import torch
     from torch import nn
 
     from napari_uqrecon.mri.measurement import Measurement
@@ -45,11 +46,17 @@ class Architecture(Schema):
         return sampling.by_columns
 
     def measure(
-        self, kspaces: Sequence[Complexes], sampling: Sampling, image_shape: tuple[int, int], keeps_kspace: bool = False
+        self,
+        items: Iterable[Sequence[Complexes]],
+        sampling: Sampling,
+        image_shape: tuple[int, int],
+        keeps_kspace: bool = False,
+        device: "torch.device | None" = None,
     ) -> "Measurement":
-        from napari_uqrecon.mri.measurement import Measurement
+        """Each item is what `read_around` gives."""
+        from napari_uqrecon.mri.measurement import CPU, Measurement
 
-        measurement = self.reads(Measurement.of(kspaces, self.sees(sampling), image_shape))
+        measurement = self.reads(Measurement.of(items, self.sees(sampling), image_shape, device or CPU))
         return measurement if keeps_kspace or self.reads_kspace else measurement.without_kspace()
 
     def read_around(self, read: Callable[[int], Complexes], index: int, n_slices: int) -> list[Complexes]:

@@ -48,7 +48,7 @@ class ErrorNetwork(nn.Module):
         clues = reconstruction.evidence | reconstruction.features
         maps = [before, after, 3 * (after - before), 20 * spread.sqrt(), *clues.values()]
         # Compressed, so that a very bright spot cannot drive the exponential output far out.
-        stacked = as_features(_asinh(torch.cat(maps, dim=1)))
+        stacked = as_features(maps, _asinh)
         levels = [self.stem(in_whole_patches(stacked, self.patch)) + self.facts(measurement.facts[:, :, :: self.patch])]
         for down in self.down:
             levels.append(down(levels[-1]))

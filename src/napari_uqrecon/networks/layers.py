@@ -1,6 +1,6 @@
 """Layers that the networks share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -40,16 +40,18 @@ def in_whole_patches(maps: Tensor, patch: int) -> Tensor:
 
 def as_pixels(features: Tensor, patch: int, shape: Sequence[int]) -> Tensor:
     """Each square's channels spread over its pixels, as contiguous float32 maps of this (row, column) shape."""
-    squares = features.unflatten(1, (-1, patch, patch)).permute(0, 1, 4, 2, 5, 3)
-    pixels = squares.to(torch.float32, memory_format=torch.contiguous_format).flatten(4).flatten(2, 3)
-    return pixels[:, :, : shape[0], : shape[1]]
+    return nn.functional.pixel_shuffle(features, patch)[:, :, : shape[0], : shape[1]].contiguous().float()
 
 
-def as_features(maps: Tensor) -> Tensor:
-    """In the type and layout that convolutions take. Rounding first halves what the new layout has to move."""
-    if torch.is_autocast_enabled(maps.device.type):
-        maps = maps.to(torch.get_autocast_dtype(maps.device.type))
-    return maps.contiguous(memory_format=torch.channels_last)
+def as_features(maps: Sequence[Tensor], change: Callable[[Tensor], Tensor] = lambda part: part) -> Tensor:
+    """(item, channel, row, column) maps, joined in the type and layout that convolutions take.
+
+    Each is changed and rounded by itself, while it is in the cache.
+    """
+    kind, shape = maps[0].device.type, maps[0].shape[2:]
+    dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else maps[0].dtype
+    joined = torch.cat([change(part).to(dtype).expand(-1, -1, *shape) for part in maps], dim=1)
+    return joined.contiguous(memory_format=torch.channels_last)
 
 
 class ChannelDropout(nn.Module):
@@ -76,9 +78,19 @@ class FastInstanceNorm(nn.Module):
     """InstanceNorm2d's arithmetic, through kernels that keep the channels-last layout."""
 
     def forward(self, features: Tensor) -> Tensor:
+        if (
+            features.device.type != "cpu"
+        ):  # there, group_norm leaves the layout and the type, and MPS errs in batch_norm
+            return standardised(features)
         if len(features) == 1 and features.requires_grad:  # its backward pass is several times faster
             return nn.functional.batch_norm(features, None, None, training=True)
         return nn.functional.group_norm(features, features.shape[1])
+
+
+def standardised(features: Tensor) -> Tensor:
+    """Each channel of each item, with float32 statistics."""
+    variance, mean = torch.var_mean(features.float(), (2, 3), correction=0, keepdim=True)
+    return ((features - mean) * (variance + 1e-5).rsqrt()).to(features.dtype)
 
 
 class Float32Head(nn.Conv2d):

@@ -1,6 +1,6 @@
 """Run methods over fully sampled slices, and calibrate them. `fit` and `calibrate` both come through here."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ N_TRIALS = 40  # slices or so, since each takes two more reconstructions
 # If most of this many scans or more look moved, it is the site's sequence that looks so.
 LEAST_SCANS_TO_OUTVOTE = 5
 
-Estimator = Callable[[Sequence[Measurement], bool, SharedWork], list[Estimate]]  # the flag is for reduced precision
+Estimator = Callable[[Measurement, bool, SharedWork], Estimate]  # the flag is for reduced precision
 
 
 class _Slice(NamedTuple):
@@ -56,15 +56,15 @@ class Calibrator:
         assert measurement.sampling is not None
         is_tried, mean = self._rng.random() < self._tried_share, measurement.mean * measurement.gain
         for name, estimate_of in self._methods.items():
-            (estimate,), slices = estimate_of([measurement], False, shared), self._slices[name]
+            estimate, slices = estimate_of(measurement, False, shared), self._slices[name]
             if self._reduced_agrees[name] and len(slices) % self._check_every == 0:
-                (reduced,) = estimate_of([measurement], True, shared)
+                reduced = estimate_of(measurement, True, shared)
                 self._reduced_agrees[name] = precision.agree(estimate, reduced, target)
             answers = outcome = None
             if estimate.answers:
                 if is_tried:
                     trial = shared.once("trial", make_trial)
-                    images = [estimate_of([other], False, shared)[0].mean for other in trial.measurements]
+                    images = [estimate_of(other, False, shared).mean for other in trial.measurements]
                     outcome = trial.outcome(measurement, estimate.mean, *images)
                 image, true = ((values.cpu() + mean)[0, 0].numpy() for values in (estimate.mean, target))
                 answers = AnswerSample.of(patient, estimate.answers, image, true, inside, outcome)

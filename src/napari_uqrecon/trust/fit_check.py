@@ -15,6 +15,8 @@ from napari_uqrecon.io.words import counted
 from napari_uqrecon.trust.tissue import Tissue, body_level
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from napari_uqrecon.mri.measurement import Measurement
 
 # How far past the calibration scans' own range a scan may lie, as a factor.
@@ -54,7 +56,7 @@ class Readings:
     def of(cls, measurement: "Measurement", motion: float | None = None) -> Self:
         sampling = measurement.sampling
         assert sampling is not None
-        image = measurement.zero_filled
+        image = measurement.zero_filled[0].numpy()
         tissue = Tissue.of(image, measurement.n_coils, bright_level(image[0, ::2, ::2]))
         bright = tissue.bright * measurement.gain.item()
         return cls(
@@ -101,21 +103,19 @@ class FitRanges(Schema):
             most_noise=float(np.quantile([readings.noise for readings in slices], 0.98)),
         )
 
-    def widening(self, readings: Readings) -> float:
-        """A factor for one slice's errors, where it lies past the calibrated acceleration."""
-        return max(1.0, readings.acceleration / self.accelerations[1])
+    def widening(self, acceleration: float) -> float:
+        """A factor for the errors of a scan that lies past the calibrated acceleration."""
+        return max(1.0, acceleration / self.accelerations[1])
 
-    def motion_share(self, readings: Readings) -> float:
-        """How much of the error that motion would give is added to the maps."""
-        if readings.motion is None or self.most_motion is None:
-            return 0.0
-        return float(np.clip((readings.motion - self.most_motion) / MOTION_RAMP, 0, 1))
+    def motion_share(self, log_odds: "Tensor") -> "Tensor":
+        """How much of the error that motion would give is added to each slice's maps."""
+        return ((log_odds - (np.inf if self.most_motion is None else self.most_motion)) / MOTION_RAMP).clamp(0, 1)
 
     def sees_motion(self, readings: Readings) -> bool:
-        return self.motion_share(readings) > 0
+        return readings.motion is not None and self.most_motion is not None and readings.motion > self.most_motion
 
     def widens(self, readings: Readings) -> bool:
-        is_odd = self.widening(readings) > 1 or readings.spike > LEAST_SPIKE or self.sees_motion(readings)
+        is_odd = self.widening(readings.acceleration) > 1 or readings.spike > LEAST_SPIKE or self.sees_motion(readings)
         return is_odd and not readings.is_empty
 
     def has_moved(self, slices: Sequence[Readings]) -> bool:

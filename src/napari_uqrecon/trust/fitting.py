@@ -17,6 +17,7 @@ from napari_uqrecon.trust.maps import half_widths
 from napari_uqrecon.trust.scales import LEVELS, MOST_PIXELS_A_SLICE, Calibration, Knot
 
 TINY = 1e-12
+KNOTS_AN_OCTAVE = 2  # of acceleration
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,18 @@ class Sample:
 def fit_scales(samples: Sequence[Sample]) -> Calibration:
     if not samples:
         raise UqreconError("every calibration slice has a spike in its k-space")
-    alike: dict[tuple[float, bool], list[Sample]] = defaultdict(list)
+    by_mask: dict[Hashable, list[Sample]] = defaultdict(list)
     for sample in samples:
-        sampling = sample.sampling
-        alike[sampling.nominal_acceleration or sampling.effective_acceleration, sampling.is_2d].append(sample)
+        by_mask[sample.sampling.kind, sample.sampling.nominal_acceleration, sample.sampling.is_2d].append(sample)
+    # A comb with its reference lines is far from its nominal acceleration, so masks are pooled by their effective ones.
+    alike: dict[Hashable, list[Sample]] = defaultdict(list)
+    for group in by_mask.values():
+        alike[round(KNOTS_AN_OCTAVE * np.log2(_acceleration(group))), group[0].sampling.is_2d] += group
     return Calibration(knots=tuple(map(_fit_knot, alike.values())))
+
+
+def _acceleration(samples: Sequence[Sample]) -> float:
+    return float(np.mean([sample.sampling.effective_acceleration for sample in samples]))
 
 
 def hu_alpha(error: Floats, deviation: Floats, weights: Floats | float = 1.0) -> float:
@@ -66,7 +74,7 @@ def _fit_knot(samples: Sequence[Sample]) -> Knot:
         raise UqreconError("the method predicts no uncertainty at all, so it cannot be calibrated")
     intervals = np.quantile(misses, LEVELS, weights=weights, method="inverted_cdf")
     return Knot(
-        acceleration=float(np.mean([sample.sampling.effective_acceleration for sample in samples])),
+        acceleration=_acceleration(samples),
         is_2d=samples[0].sampling.is_2d,
         error=max(hu_alpha(error, deviation, weights), TINY),
         variance=max(float(np.sum(weights * error**2) / np.sum(weights * deviation**2)), TINY),

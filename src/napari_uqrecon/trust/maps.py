@@ -1,7 +1,8 @@
 """From a method's raw estimate to the calibrated maps of a result."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,7 +12,7 @@ from napari_uqrecon.io.arrays import Floats
 from napari_uqrecon.io.contrast import REACHES
 from napari_uqrecon.io.map_kinds import KINDS
 from napari_uqrecon.methods.base import Estimate
-from napari_uqrecon.mri.measurement import Measurement
+from napari_uqrecon.mri.measurement import ABSENT, Measurement
 from napari_uqrecon.trust.fit_check import FitRanges, Readings
 from napari_uqrecon.trust.outside_image import checked_maps
 from napari_uqrecon.trust.quality import SliceSums
@@ -19,6 +20,20 @@ from napari_uqrecon.trust.scales import AnswerScales, ImageScales, Scales
 from napari_uqrecon.trust.tissue import Tissue
 
 MOST_SURVIVAL = 1.1  # a network may sharpen a lesion past its true contrast
+ImageOver = Callable[[Floats, Floats], Floats]  # lays an image that was made elsewhere over ours and the zero-filled
+
+
+class SliceNotes(NamedTuple):
+    """What is kept of a slice, for what is said of its volume."""
+
+    readings: Readings
+    raised_share: float
+    sums: SliceSums | None
+
+
+class FinishedSlice(NamedTuple):
+    maps: dict[str, Floats]  # (row, column) in the file's units and the stored orientation
+    notes: SliceNotes
 
 
 @dataclass(frozen=True)
@@ -31,50 +46,58 @@ class Calibrated:
     level: float
     for_images: ImageScales
 
-    def maps(
-        self,
-        measurement: Measurement,
-        raw: Estimate,
-        readings: Readings,
-        image_over: Callable[[Floats, Floats], Floats] | None = None,
-    ) -> tuple[dict[str, Floats], SliceSums | None]:
-        """One slice's (row, column) maps in the file's units, widened where the fit check calls for it.
+    def slices(
+        self, measurement: Measurement, raw: Estimate, overs: Sequence[ImageOver] | None = None
+    ) -> list[FinishedSlice]:
+        """A batch's maps, which come from the device in one piece. With `overs`, they are another image's."""
+        measurement = measurement.without_coils().map(lambda tensor: tensor.to(raw.mean.device))
+        maps = self._widened_maps(measurement, raw) | {"image": measurement.image}
+        stacked = measurement.as_stored(torch.cat(list(maps.values()), dim=1)).contiguous().cpu()
+        levels = replace(measurement, image=ABSENT).map(Tensor.cpu)
+        odds, finished = raw.motion[0].tolist() if raw.motion else [None] * len(stacked), []
+        for item, (*planes, image) in enumerate(stacked):
+            one = replace(levels.item(item), image=measurement.as_stored(image)[None, None])
+            found = {name: plane.numpy() for name, plane in zip(maps, planes, strict=False)}
+            finished.append(self._finished(one, found, Readings.of(one, odds[item]), overs[item] if overs else None))
+        return finished
 
-        `image_over` lays an image that was made elsewhere over ours, and the maps are then that image's.
-        """
-        widening, deviation, estimate = self.ranges.widening(readings), measurement.deviation.item(), raw
+    def _widened_maps(self, measurement: Measurement, raw: Estimate) -> dict[str, Tensor]:
+        """In normalised units, and widened where the fit check calls for it."""
+        assert measurement.sampling is not None
+        widening = self.ranges.widening(measurement.sampling.effective_acceleration)
         scales = self.scales.widened(widening)
-        if spike := measurement.spike.item():
-            estimate = _with_added_variance(estimate, spike**2 / scales.variance)
-        if estimate.motion and (share := self.ranges.motion_share(readings)):
+        added = measurement.spike.square() / scales.variance
+        if raw.motion:
             # That network gives the error itself, which the method's own scale must not multiply.
-            wanted = estimate.motion[1] / self.scales.error**2
-            estimate = _with_added_variance(estimate, share * (wanted - estimate.variance).clamp(min=0))
-        maps = scaled_maps(estimate, scales, (measurement.mean * measurement.gain).item())
+            share, wanted = self.ranges.motion_share(raw.motion[0]), raw.motion[1] / self.scales.error**2
+            added = added + share.view(-1, 1, 1, 1) * (wanted - raw.variance - added).clamp(min=0)
+        estimate = _with_added_variance(raw, added)
+        maps = scaled_maps(estimate, scales, measurement.mean * measurement.gain)
         if self.answers and raw.answers:
             growth = widening**2 * estimate.variance / raw.variance.clamp(min=1e-20)
             maps |= self._answer_maps(self.answers, raw, maps, growth)
-        found = dict(
-            zip(
-                maps,
-                measurement.as_stored(torch.cat(list(maps.values())))[:, 0].cpu().contiguous().numpy(),
-                strict=True,
-            )
+        return maps
+
+    def _finished(
+        self, measurement: Measurement, found: dict[str, Floats], readings: Readings, over: ImageOver | None
+    ) -> FinishedSlice:
+        deviation, zero_filled = (
+            measurement.deviation.item(),
+            measurement.as_stored(measurement.zero_filled)[0, 0].numpy(),
         )
-        zero_filled = measurement.as_stored(measurement.zero_filled[0])
-        if image_over:
+        if over:
             assert measurement.sampling is not None
-            theirs = image_over(found["reconstruction"] * np.float32(deviation), zero_filled) / np.float32(
-                deviation or np.inf
-            )
-            found = checked_maps(found, theirs, self.for_images, measurement.sampling)
+            theirs = over(found["reconstruction"] * np.float32(deviation), zero_filled)
+            found = checked_maps(found, theirs / np.float32(deviation or np.inf), self.for_images, measurement.sampling)
         squared_error, image, sums = found.pop("squared_error", None), found["reconstruction"], None
         if squared_error is not None and deviation:
             tissue = Tissue.of(image[None], measurement.n_coils).in_slice(image)
             sums = SliceSums.of(image, squared_error, found.get("survival"), tissue, deviation)
+        remainder = found.get("bias_noise_variance")
+        raised_share = 0.0 if remainder is None or readings.is_empty else float((remainder == 0).mean())
         for name, values in found.items():
             values *= np.float32(deviation ** KINDS[name].power if deviation else 0)
-        return found | {"zero_filled": zero_filled}, sums
+        return FinishedSlice(found | {"zero_filled": zero_filled}, SliceNotes(readings, raised_share, sums))
 
     def _answer_maps(
         self, scales: AnswerScales, raw: Estimate, maps: dict[str, Tensor], growth: Tensor
@@ -95,7 +118,7 @@ class Calibrated:
         return found
 
 
-def scaled_maps(estimate: Estimate, scales: Scales, mean: float) -> dict[str, Tensor]:
+def scaled_maps(estimate: Estimate, scales: Scales, mean: Tensor) -> dict[str, Tensor]:
     """Named as in the table of kinds. They are in normalised units, but with the `mean` put back."""
     reconstruction, (below, above) = estimate.mean + mean, half_widths(estimate)
     total = estimate.variance * scales.variance
@@ -122,7 +145,7 @@ def half_widths(estimate: Estimate) -> tuple[Tensor, Tensor]:
     return estimate.half_widths or (estimate.variance.sqrt(),) * 2
 
 
-def _with_added_variance(estimate: Estimate, added: Tensor | float) -> Estimate:
+def _with_added_variance(estimate: Estimate, added: Tensor) -> Estimate:
     """With an independent error that the method knows nothing of."""
     variance = estimate.variance + added
     growth = (variance / estimate.variance.clamp(min=1e-20)).sqrt()

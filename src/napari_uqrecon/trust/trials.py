@@ -66,7 +66,7 @@ class Trial(Batched):
         assert measurement.sampling is not None
         middle, sampling, shape = backbone.reach, measurement.sampling, measurement.image_shape
         kspace, before, after = kspaces[middle], kspaces[:middle], kspaces[middle + 1 :]
-        lesions = planting.scattered(image := measurement.zero_filled[0], rng, varied)
+        lesions = planting.scattered(image := measurement.zero_filled[0, 0].numpy(), rng, varied)
         wanted = lesions * np.float32(LESION_CONTRAST * bright_level(image))
         with_lesions, ideal = planting.Planter(kspace, sampling, acquired).plant(wanted)
         second = kspace + np.float32(ADDED_NOISE) * planting.noise_like(kspace, rng) if repeat is None else repeat
@@ -75,7 +75,7 @@ class Trial(Batched):
             measurement.replace([*before, with_lesions, *after]),
             torch.from_numpy(lesions)[None, None],
             torch.from_numpy(ideal) * measurement.gain,
-            backbone.measure([*before, second, *after], sampling, shape, keeps_kspace=bool(measurement.kspace.ndim)),
+            backbone.measure([[*before, second, *after]], sampling, shape, keeps_kspace=bool(measurement.kspace.ndim)),
             torch.from_numpy(change) * measurement.gain,
             ADDED_NOISE**-2 if repeat is None else 1 / 2,
         )

@@ -24,7 +24,7 @@ from napari_uqrecon.io.prediction import Prediction, Provenance, SliceMaps, load
 from napari_uqrecon.io.review import Place
 from napari_uqrecon.io.volume import Volume, open_volume
 from napari_uqrecon.mri.reference import reference_reader
-from napari_uqrecon.mri.zero_filled import zero_fill
+from napari_uqrecon.mri.zero_filled import zero_filled_image
 from napari_uqrecon.trust.tissue import MANY_COILS, Tissue
 from napari_uqrecon.viewer.settings import Settings
 
@@ -52,7 +52,7 @@ class Preview:
         read = None if sampling else reference_reader(volume)
         for index in indices:
             if sampling:
-                images[index] = zero_fill(volume.read_kspace(index), sampling, volume.image_shape).image
+                images[index] = zero_filled_image(volume.read_kspace(index), sampling, volume.image_shape)
             elif read:
                 images[index] = read(index)
         return cls("zero_filled" if sampling else "reference", images, bright_level(images[indices, ::2, ::2]))
@@ -213,15 +213,19 @@ def computing(
         from napari_uqrecon.methods.shared import SharedWork
 
         pending = np.flatnonzero(~np.all([result.done for result in waiting.values()], axis=0))
-        index = int(pending[np.abs(pending - visible()).argmin()])
-        shared = {index: (kept or {}).pop(index, SharedWork())}
+        nearest = pending[np.abs(pending - visible()).argsort(kind="stable")].tolist()
+        # The visible slice comes alone, and so soonest.
+        size = 1 if nearest[0] == visible() else min(predictor.engine.batch_size for predictor in waiting)
+        lacking = {one: result for one, result in waiting.items() if not result.done[nearest[0]]}
+        batch = [index for index in nearest if not any(result.done[index] for result in lacking.values())][:size]
+        shared = {batch[0]: (kept or {}).pop(batch[0], SharedWork())}
         refusals: dict[Predictor, UqreconError] = {}
-        fill({one: r for one, r in waiting.items() if not r.done[index]}, [index], shared.__getitem__, refusals)
+        fill(lacking, batch, shared[batch[0]], refusals)
         for predictor, refusal in refusals.items():
             waiting[predictor].refusal = refusal
         if kept is not None and sum(work.n_bytes for work in (kept | shared).values()) <= MOST_KEPT_BYTES:
             kept |= shared
-        yield index
+        yield from batch
 
 
 def model_for(settings: Settings) -> "Model":

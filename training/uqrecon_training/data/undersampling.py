@@ -60,7 +60,7 @@ def undersample(
         sampling = _with_partial_fourier(sampling, n_rows, along_readout, rng)
     if protocol.motion:
         kspaces[middle] = with_motion(kspaces[middle], protocol.motion, rng)
-    measurement = backbone.measure(kspaces, sampling, shape)
+    measurement = backbone.measure([kspaces], sampling, shape)
 
     def trial(varied: bool = False) -> Trial:
         repeat = scanned(scan.repeated(index, whole)) if isinstance(scan, SimulatedScan) else None

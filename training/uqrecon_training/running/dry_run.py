@@ -67,10 +67,10 @@ class _Cost:
         for trial in range(N_TRIALS + 1):
             weight = bool(trial) / N_TRIALS  # the first only warms up
             start = time.perf_counter()
-            example = lesson.taught(trial, lesson.pool[trial], frozen, device)
+            example = lesson.taught({trial: lesson.pool[trial]}, frozen, device)[trial]
             self.example_bytes += int(weight * sum(tensor.nbytes for tensor in tensors_in(example)))
             middle, example = time.perf_counter(), lesson.cut(trial, example)
-            with reduced_precision(device, recipe.training.precision == "auto", training=True):
+            with reduced_precision(device, recipe.training.precision == "auto"):
                 loss = stage.objective(networks, example)
             self.memory_bytes = psutil.Process().memory_info().rss
             loss.backward()

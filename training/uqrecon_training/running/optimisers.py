@@ -56,7 +56,7 @@ def _orthogonalised(matrix: Tensor) -> Tensor:
     if matrix.shape[0] > matrix.shape[1]:
         return _orthogonalised(matrix.T).T
     a, b, c = NEWTON_SCHULZ
-    matrix = (matrix / (matrix.norm() + 1e-12)).to(fast_dtype(matrix.device, training=True) or matrix.dtype)
+    matrix = (matrix / (matrix.norm() + 1e-12)).to(fast_dtype(matrix.device) or matrix.dtype)
     for _ in range(5):
         gram = matrix @ matrix.T
         matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=b, alpha=c), matrix, beta=a)

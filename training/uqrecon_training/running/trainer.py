@@ -1,11 +1,11 @@
 """Train one stage. Every step is a pure function of its number, so a resumed run is exact."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -17,7 +17,7 @@ from napari_uqrecon.methods.base import Estimate, Networks
 from napari_uqrecon.mri.batched import tensors_in
 from napari_uqrecon.mri.measurement import Measurement
 from uqrecon_training.data.example import Example
-from uqrecon_training.data.pool import Pool, cached
+from uqrecon_training.data.pool import Pool, Record, cached
 from uqrecon_training.running.checkpoint import load_checkpoint, save_checkpoint
 from uqrecon_training.running.monitor import Monitor
 from uqrecon_training.running.optimisers import make_optimiser, set_learning_rate
@@ -27,6 +27,7 @@ from uqrecon_training.seeds import in_shuffled_epochs, seeded
 from uqrecon_training.stages.objectives import Objective
 from uqrecon_training.stages.stage import Stage, Teacher
 
+Member = TypeVar("Member")
 MOST_GRADIENT_NORM = 1.0
 WARM_START_RATE = 0.3  # of the learning rate, for a network that begins trained
 
@@ -48,25 +49,38 @@ class Lesson(Dataset[Any]):
         except UqreconError as error:  # raised in a worker, it would gain a traceback
             return error
 
-    def taught(self, number: int, example: Example, frozen: Mapping[str, nn.Module], device: torch.device) -> Example:
-        """On the device, with what the frozen networks make of it."""
-        example = example.map(lambda tensor: tensor.to(device))
+    def taught(
+        self, examples: Mapping[int, Example], frozen: Mapping[str, nn.Module], device: torch.device
+    ) -> dict[int, Example]:
+        """Examples by their numbers, on the device, with what the frozen networks make of them."""
 
-        def teach(teacher: Teacher, measurement: Measurement = example.measurement) -> Estimate:
+        def moved(record: Record) -> Record:
+            return record.map(lambda tensor: tensor.to(device))
+
+        def teach(teacher: Teacher, measurement: Measurement) -> Estimate:
             with torch.no_grad(), reduced_precision(device, self.pool.recipe.training.precision == "auto"):
                 return replace(teacher.estimate(Networks(frozen), measurement), samples=())
 
-        if example.trial:
+        found = {number: moved(example) for number, example in examples.items()}
+        if self.pool.with_trials:
             (tried,) = self.stage.teachers
-            outcome = partial(example.tried, teach(tried), lambda measurement: teach(tried, measurement).mean)
-            return cached(self.pool.cache_path(number, "slice"), outcome).map(lambda tensor: tensor.to(device))
-        if example.outcome:
-            return example
-        found = [
-            cached(self.pool.cache_path(number, teacher.estimate.__name__), partial(teach, teacher))
-            for teacher in self.stage.teachers
-        ]
-        return replace(example, frozen=tuple(estimate.map(lambda tensor: tensor.to(device)) for estimate in found))
+            for number, example in found.items():
+                if example.trial:
+                    outcome = partial(example.tried, teach(tried, example.measurement), lambda m: teach(tried, m).mean)
+                    found[number] = moved(cached(self.pool.cache_path(number, "slice"), outcome))
+            return found
+        for teacher in self.stage.teachers:
+            paths = {number: self.pool.cache_path(number, teacher.estimate.__name__) for number in found}
+            new = [number for number, path in paths.items() if not (path and path.exists())]
+            estimates: dict[int, Estimate] = {}
+            # The CPU gains nothing from a batch, and alone an example's values do not depend on its company.
+            for alike in [[number] for number in new] if device.type == "cpu" else _alike(new, found.__getitem__):
+                together = teach(teacher, Measurement.join([found[number].measurement for number in alike]))
+                estimates |= {number: together.item(item) for item, number in enumerate(alike)}
+            for number, path in paths.items():
+                estimate = moved(cached(path, partial(estimates.__getitem__, number)))
+                found[number] = replace(found[number], frozen=(*found[number].frozen, estimate))
+        return found
 
     def cut(self, position: int, example: Example) -> Example:
         recipe = self.pool.recipe
@@ -105,7 +119,7 @@ def train_stage(lesson: Lesson, run: RunFolder, ranks: Ranks) -> None:
             torch.default_generator.manual_seed(int(seed))
             set_learning_rate(optimiser, recipe.training.schedule, step, lesson.steps)
             optimiser.zero_grad()
-            with reduced_precision(fabric.device, recipe.training.precision == "auto", training=True):
+            with reduced_precision(fabric.device, recipe.training.precision == "auto"):
                 loss = loss_of(batch)
             fabric.backward(loss)
             # Ranks share their gradients, so all of them stop here together.
@@ -160,9 +174,15 @@ def _batches(lesson: Lesson, run: RunFolder, ranks: Ranks, first_step: int) -> I
     for items in loader:
         if faults := [item for item in items if isinstance(item, UqreconError)]:
             raise faults[0]
-        examples = [lesson.cut(at, lesson.taught(number, one, frozen, fabric.device)) for at, number, one in items]
-        yield [Example.join(list(alike)) for _, alike in groupby(sorted(examples, key=_shapes), key=_shapes)]
+        taught = lesson.taught({number: example for _, number, example in items}, frozen, fabric.device)
+        examples = [lesson.cut(position, taught[number]) for position, number, _ in items]
+        yield [Example.join(alike) for alike in _alike(examples, lambda example: example)]
 
 
-def _shapes(example: Example) -> list[tuple[int, ...]]:
-    return [tuple(tensor.shape) for tensor in tensors_in(example.measurement)]
+def _alike(members: Sequence[Member], example_of: Callable[[Member], Example]) -> list[list[Member]]:
+    """In groups whose examples can be stacked."""
+
+    def shapes(member: Member) -> list[tuple[int, ...]]:
+        return [tuple(tensor.shape) for tensor in tensors_in(example_of(member).measurement)]
+
+    return [list(group) for _, group in groupby(sorted(members, key=shapes), key=shapes)]

@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import torch
 from skimage import transform
 
 from napari_uqrecon.io.arrays import Complexes, centre_crop
@@ -41,7 +42,8 @@ def _maps_over_the_body(path: Path) -> Complexes:
     image = np.sqrt(coil_power(to_image(kspace)))
     inside = zip(np.nonzero(image > BODY_LEVEL * image.max()), image.shape, strict=True)
     rows, columns = (np.interp(range(SIDE), (0, SIDE - 1), np.quantile(at, [0.04, 0.96]) / n - 0.5) for at, n in inside)
-    maps = estimate_maps(centre_crop(kspace, (CENTRE_SIDE,) * 2), 0.0, rows, columns)[0][0]
+    centre = torch.from_numpy(centre_crop(kspace, (CENTRE_SIDE,) * 2))[None]
+    maps = estimate_maps(centre, torch.zeros(1), rows, columns)[0][0, 0].numpy()
     # The body's own phase gives way to that of the array's strongest mode.
     strongest = np.linalg.svd(maps.reshape(len(maps), -1), full_matrices=False)[2][0]
     return maps * np.exp(-1j * np.angle(strongest)).reshape(SIDE, SIDE)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 from torch.nn import functional
 
-from napari_uqrecon.networks.architectures import ContextArchitecture, NetworkSpec
+from napari_uqrecon.networks.architectures import NetworkSpec
 from napari_uqrecon.trust import motion
 from uqrecon_training.data.example import Example
 from uqrecon_training.recipe import Recipe
@@ -13,14 +13,14 @@ from uqrecon_training.stages import losses
 from uqrecon_training.stages.methods.two_stage import first_member, member_stages
 from uqrecon_training.stages.stage import Plan, Stage, Teacher
 
-ARCHITECTURE = ContextArchitecture(channels=16, pools=3)
-
 
 def with_motion_check(plan: Plan, recipe: Recipe) -> Plan:
     if recipe.training.budgets.motion is None:
         return plan
     member = member_stages(recipe)[0]
-    spec = NetworkSpec(architecture=ARCHITECTURE, reconstructs=False, outputs=2, evidence=recipe.backbone.n_evidence)
+    spec = NetworkSpec(
+        architecture=recipe.motion_network, reconstructs=False, outputs=2, evidence=recipe.backbone.n_evidence
+    )
     teachers = (Teacher(first_member, (member.name,)),)
     stage = Stage({motion.NETWORK: spec}, objective, "motion", recipe.training.budgets.motion, teachers)
     return Plan([*plan.stages, stage], [*plan.groundwork, member])

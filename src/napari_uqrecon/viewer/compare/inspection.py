@@ -17,8 +17,8 @@ def samples_figure(result: OpenResult, index: int) -> Figure:
     """Each image, above its difference from their mean."""
     if result.predictor is None or result.bright is None:
         raise UqreconError(NEEDS_SCAN)
-    measurement = result.predictor.measure(index)
-    (estimate,) = result.predictor.estimate([measurement])
+    measurement = result.predictor.measure([index])
+    estimate = result.predictor.estimate(measurement)
     samples = [
         measurement.as_stored(measurement.in_file_units(image.cpu()))[0, 0].numpy() for image in estimate.samples
     ]
