@@ -68,7 +68,7 @@ def main() -> None:
         f"Image metrics: {theirs / seconds(lambda: image_metrics(reference, image), repeats=3):.1f}x fastmri.evaluate"
     )
     kspace, sampling = volume.read_kspace(0), sampling_for(volume)
-    check = seconds(lambda: Readings.of(Measurement.of([kspace], sampling, volume.image_shape)), repeats=5)
+    check = seconds(lambda: Readings.of(Measurement.of([[kspace]], sampling, volume.image_shape)), repeats=5)
     print(f"The zero-filled image with the fit check's readings: {np.round(1000 * check)} ms a slice")
 
 

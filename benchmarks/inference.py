@@ -12,10 +12,11 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 import napari_uqrecon as uq
-from baselines import PlainLoop, bart_images
-from napari_uqrecon.inference.devices import fast_dtype
-from napari_uqrecon.mri.masks import sampling_for
-from workloads import SIZES, hardware, model_folder, scan, seconds
+from baselines import PlainLoop, bart_with_our_savings, published_varnet
+from napari_uqrecon.inference.devices import choose_device, fast_dtype
+from napari_uqrecon.inference.predictor import fill
+from networks import hardware, model_folder
+from workloads import SIZES, scan, seconds
 
 
 def matrix_rate(device: torch.device) -> float:
@@ -23,6 +24,15 @@ def matrix_rate(device: torch.device) -> float:
     side = 8192 if device.type == "cuda" else 2048
     matrix = torch.randn(side, side, device=device).to(fast_dtype(device) or torch.float32)
     return 2 * side**3 / seconds(lambda: (matrix @ matrix)[0, 0].item(), repeats=6)
+
+
+def against_peers(model: uq.Model, volume: uq.Volume, ours: float, n_maps: int) -> list[str]:
+    """They are timed on one slice, which takes us `ours`."""
+    repeats = 1 if model.device.type == "cpu" else 3
+    times = {"E2E-VarNet": seconds(published_varnet(volume, model.device), repeats)}
+    if shutil.which("bart"):
+        times["BART"] = seconds(partial(bart_with_our_savings, volume, model, n_maps), repeats=2)
+    return [f"{theirs / ours:.1f}x {name}" for name, theirs in times.items()]
 
 
 def main() -> None:
@@ -35,17 +45,17 @@ def main() -> None:
     parser.add_argument("--precision", default="auto")
     options = parser.parse_args()
 
+    print(hardware(choose_device(options.device)))
+    print("| Model and method | Size | Seconds a slice | Times the plain loop | |\n|---|---|---|---|---|")
     for name, size in product(options.models, options.sizes):
         model, path = uq.load_model(model_folder(name), options.device, options.precision), scan(size, options.slices)
         volume, plain_times = uq.open_volume(path), {}
-        print(f"\n{name} on {size} {volume.shape}; {hardware(model.device)}")
-        print(f"{'method':<18}{'ours, s':>9}{'plain, s':>10}{'ratio':>7}  notes")
         for method in sorted(model.methods, key=lambda method: method != "two-stage"):
             if options.methods and method not in options.methods:
                 continue
             plain, predictor = PlainLoop(model, method), model.start(volume, method)
             plain(path, n_slices=1)
-            predictor.estimate([predictor.measure([0])])
+            fill({predictor: predictor.blank()}, range(min(predictor.engine.batch_size, volume.n_slices)))
             ours, theirs = seconds(partial(model.predict, path, method)), seconds(partial(plain, path))
             plain_times[method] = theirs
             notes = [predictor.provenance().precision]
@@ -56,11 +66,10 @@ def main() -> None:
                     plain(path, n_slices=1)
                 least = counter.get_total_flops() * volume.n_slices / matrix_rate(model.device)
                 notes.append(f"{ours / least:.2f}x the time of its operations at the matrix-product rate")
-            if (name, method) == ("adaptive-cs", "distilled") and shutil.which("bart"):
-                masked = volume.read_kspace(volume.n_slices // 2) * sampling_for(volume).mask
-                bart = seconds(partial(bart_images, masked, (0.003,))) * volume.n_slices
-                notes.append(f"{bart / ours:.0f}x BART, timed on one slice")
-            print(f"{method:<18}{ours:>9.2f}{theirs:>10.2f}{theirs / ours:>7.2f}  {'; '.join(notes)}", flush=True)
+            if (name, method) == ("adaptive-cs", "distilled"):
+                notes += against_peers(model, volume, ours / volume.n_slices, predictor.measure([0]).maps.shape[2])
+            figures = f"{ours / volume.n_slices:.3f} | {theirs / ours:.1f} | {'; '.join(notes)}"
+            print(f"| `{name}`, `{method}` | {size} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":

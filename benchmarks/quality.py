@@ -71,7 +71,8 @@ def fit_check(model: uq.Model, volumes: list[uq.Volume], options: argparse.Names
                     place = rng.integers(kspace.shape[1]), rng.choice(predictor.sampling.measured_columns)
                     kspace[:, *place] += np.abs(clean).max() * rng.uniform(*SPIKE_SHARES) / volume.n_coils**0.5
                 kspaces = [kspace] * (2 * backbone.reach + 1)
-                maps, notes = predictor.maps_of(backbone.measure([kspaces], predictor.sampling, volume.image_shape))
+                measurement = backbone.measure([kspaces], predictor.sampling, volume.image_shape)
+                ((maps, notes),) = predictor.calibrated.slices(measurement, predictor.estimate(measurement))
                 inside = (maps["lower"] <= reference[index]) & (reference[index] <= maps["upper"])
                 for key in {kind, "any motion" if kind in MOTIONS else kind}:
                     flagged[key].append(bool(predictor.calibrated.ranges.warnings([notes.readings])))

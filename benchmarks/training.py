@@ -9,7 +9,6 @@ import io
 import os
 import tempfile
 from functools import partial
-from itertools import cycle, islice
 from pathlib import Path
 
 import h5py
@@ -26,12 +25,13 @@ from napari_uqrecon.methods.base import Networks
 from napari_uqrecon.mri.measurement import Measurement
 from napari_uqrecon.networks.architectures import NetworkSpec
 from napari_uqrecon.networks.error_network import N_FACTS
+from networks import hardware
 from uqrecon_training.data.example import Example
 from uqrecon_training.recipe import load_recipe
 from uqrecon_training.running.ranks import Hardware
 from uqrecon_training.running.study import Study
 from uqrecon_training.stages.stage import Stage
-from workloads import hardware, scan, seconds
+from workloads import scan, seconds
 
 N_PATIENTS, N_SLICES, N_FILES = 3, 6, 2000
 
@@ -53,10 +53,14 @@ def plain_stage(study: Study, stage: Stage, data: Path) -> None:
     dataset = SliceDataset(
         data, "multicoil", UnetDataTransform("multicoil", RandomMaskFunc([0.08], [4]), use_seed=False)
     )
-    for index in islice(cycle(range(len(dataset))), study.lesson(stage).steps):
-        sample = dataset[index]
-        inputs = Measurement(sample.image[None, None], torch.zeros(1, N_FACTS, len(sample.image), 1))
-        batch = Example(inputs, sample.target[None, None]).map(lambda tensor: tensor.to(device))
+    for step in range((lesson := study.lesson(stage)).steps):
+        if study.recipe.backbone.name == "unet":
+            sample = dataset[step % len(dataset)]
+            inputs = Measurement(sample.image[None, None], torch.zeros(1, N_FACTS, len(sample.image), 1))
+            batch = Example(inputs, sample.target[None, None])
+        else:  # fastmri has no coil maps to give
+            batch = lesson.pool[step]
+        batch = batch.map(lambda tensor: tensor.to(device))
         with torch.no_grad():
             taught = tuple(teacher.estimate(frozen, batch.measurement) for teacher in stage.teachers)
         optimiser.zero_grad()
@@ -90,20 +94,16 @@ def main() -> None:
     paths = [scan("knee", N_SLICES, patient) for patient in range(N_PATIENTS)]
     data, device = (paths[0].parent, Hardware(choose_device(options.device)))
     print(hardware(device.device))
-    pools = f"{{fit: {N_SLICES}, distillation: {N_SLICES}, error: {N_SLICES}}}"
-    settings = ["methods=[two-stage,distilled]", f"training={{epochs: {options.epochs}}}"]
+    cases = {"unet": (options.epochs, "[two-stage,distilled]"), "adaptive-cs": (1, "[two-stage]")}
     with tempfile.TemporaryDirectory() as name:
-        for number, (label, chosen) in enumerate({"pooled slices": pools, "a new mask at every step": "{}"}.items()):
-            study = Study(
-                load_recipe("unet", [*settings, f"data={{pools: {chosen}}}"]), data, Path(name) / str(number), device
-            )
+        for recipe, (epochs, methods) in cases.items():
+            settings = [f"methods={methods}", f"training={{epochs: {epochs}, budgets: {{answers: null}}}}", "data={}"]
+            study = Study(load_recipe(recipe, [*settings, "members=2"]), data, Path(name) / recipe, device)
             n_steps = sum(study.lesson(stage).steps for stage in study.stages.values())
-            if not number:
-                plain = sum(seconds(partial(plain_stage, study, stage, data)) for stage in study.stages.values())
-                print(f"plain loop: {n_steps / plain:.1f} slices/s")
+            plain = sum(seconds(partial(plain_stage, study, stage, data)) for stage in study.stages.values())
             with contextlib.redirect_stdout(io.StringIO()):
                 ours = seconds(partial(study.fit, only=list(study.stages)))
-            print(f"{label}: {n_steps / ours:.1f} slices/s, {plain / ours:.2f}x", flush=True)
+            print(f"{recipe}: {n_steps / ours:.1f} slices/s, {plain / ours:.2f}x the plain loop", flush=True)
         many_files(Path(name), device)
 
 

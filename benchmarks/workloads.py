@@ -1,26 +1,19 @@
-"""The scans, models and clock that the benchmarks share. Their files are made once, in the user's cache."""
+"""The scans and clock that the benchmarks share, without torch. The files are made once, in the user's cache."""
 
-import hashlib
-import platform
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import torch
 from platformdirs import user_cache_path
 from skimage.transform import resize
 
-from napari_uqrecon.inference.card import NetworkEntry, find_model, read_card, weights_path
-from napari_uqrecon.inference.weights import save_network
 from napari_uqrecon.io.arrays import centre_crop
 from napari_uqrecon.io.volume_writer import write_volume
 from napari_uqrecon.mri.coils import draw_coil_array
 from napari_uqrecon.mri.fourier import to_kspace
 from napari_uqrecon.mri.sample import SLICES
 from napari_uqrecon.mri.zero_filled import fully_sampled_image
-from uqrecon_training.recipe import load_recipe
-from uqrecon_training.stages.methods import plan_methods
 
 FOLDER = user_cache_path("napari-uqrecon") / "benchmarks"
 # (slice, coil, row, column), and the image's shape.
@@ -52,27 +45,6 @@ def scan(size: str, n_slices: int | None = None, patient: int = 0) -> Path:
     return path
 
 
-def model_folder(name: str) -> Path:
-    """A shipped model, or untrained networks of a paper recipe's size, which take as long as trained ones."""
-    if not name.startswith("paper-"):
-        return find_model(name)
-    folder, recipe = FOLDER / name, load_recipe(name)
-    if not (folder / "model.json").exists():
-        card, networks, methods = read_card(find_model("unet")), {}, {}
-        for method, plan in plan_methods(recipe).items():
-            specs = {network: spec for stage in plan.stages for network, spec in stage.networks.items()}
-            methods[method] = card.methods[method].model_copy(
-                update={"networks": tuple(specs), "reduced_precision": True}
-            )
-            for network, spec in specs.items():
-                save_network(spec.build(), path := weights_path(folder, network), torch.float16)
-                networks[network] = NetworkEntry(spec=spec, sha256=hashlib.sha256(path.read_bytes()).hexdigest())
-        card.model_copy(update={"backbone": recipe.backbone, "networks": networks, "methods": methods}).write(
-            folder / "model.json"
-        )
-    return folder
-
-
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:
     """The best of the repeats."""
     times = []
@@ -81,8 +53,3 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
         work()
         times.append(time.perf_counter() - start)
     return min(times)
-
-
-def hardware(device: torch.device) -> str:
-    name = torch.cuda.get_device_name(device) if device.type == "cuda" else torch.backends.cpu.get_cpu_capability()
-    return f"{platform.machine()} {name}, {torch.get_num_threads()} threads, torch {torch.__version__}"

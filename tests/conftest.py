@@ -20,6 +20,8 @@ sys.modules["triton"] = None
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
+        # Windows would take the keyboard from each other, and a file's tests share fixtures.
+        item.add_marker(pytest.mark.xdist_group("viewer" if item.path.parent.name == "viewer" else item.path.stem))
         if "train" in item.fixturenames or item.path.stem in ("test_adoption", "test_regression", "test_training"):
             item.add_marker(pytest.mark.training)
         if "cuda" in item.keywords and not torch.cuda.is_available():

@@ -8,6 +8,8 @@ import pytest
 
 import napari_uqrecon as uq
 from napari_uqrecon.inference.card import PRETRAINED
+from napari_uqrecon.mri.masks import draw_sampling
+from napari_uqrecon.trust.fitting import Sample, fit_scales
 from scans import anatomy, make_kspace, read_rows, rss, write_scan
 from uqrecon_training.simulation.motion import with_motion
 
@@ -142,3 +144,13 @@ def test_the_widening_for_motion_does_not_follow_the_methods_scale(adaptive, tmp
     assert "motion" in shipped.warnings[0]
     for name in ("expected_error", "total_variance"):
         assert np.median(halved.arrays[name] / shipped.arrays[name]) == pytest.approx(1, abs=0.01)
+
+
+def test_a_comb_is_calibrated_with_the_masks_that_are_as_fast_as_it_really_is():
+    def sample(kind, acceleration, error):
+        sampling = draw_sampling(np.ones(192, bool), 1, kind, acceleration, [0])
+        return Sample("one", sampling, np.array([[error], [1], [error]], np.float32))
+
+    samples = [sample("equispaced_fraction", 4, 1), sample("equispaced_fraction", 8, 3), sample("comb", 8, 1)]
+    found = [(knot.acceleration, knot.error) for knot in fit_scales(samples).knots]
+    np.testing.assert_allclose(found, [(4.1, 1), (8, 3)], rtol=0.06)

@@ -1,5 +1,7 @@
 """Coil maps, compression and data consistency, against closed forms and dense algebra."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -9,6 +11,7 @@ from napari_uqrecon.mri.coils import draw_coil_array
 from napari_uqrecon.mri.compression import CoilLimits
 from napari_uqrecon.mri.encoding import Encoding
 from napari_uqrecon.mri.measurement import Measurement
+from napari_uqrecon.networks.architectures import AdaptiveCsArchitecture, NetworkSpec
 from napari_uqrecon.networks.evidence import half_images, thinly_sampled_content
 from scans import anatomy, coil_maps, column_mask, fft2c, ifft2c, make_kspace, rss
 
@@ -143,6 +146,15 @@ def test_an_image_is_solved_as_each_of_its_rows_would_be():
     for row in (0, 33, 34, 100):
         alone = Encoding(maps[..., [row], :], mask).solve(*(part[:, :, :, [row]] for part in parts), 3)
         torch.testing.assert_close([part[..., [row], :] for part in whole], list(alone), atol=1e-4, rtol=1e-4)
+
+
+def test_past_its_limit_noise_changes_only_the_scale_of_what_the_blocks_see():
+    backbone = AdaptiveCsArchitecture(blocks=2, channels=8, pools=1, solver_steps=2, most_noise=0.1, activation="silu")
+    network, kspace = NetworkSpec(architecture=backbone).build(), make_kspace((1, 4, 48, 48), noise=0.3)[0]
+    quiet = backbone.measure([[kspace]], sampling_of(column_mask(48)), (48, 48))
+    assert quiet.white_noise > 0.1
+    louder = {name: 5 * getattr(quiet, name) for name in ("coil_images", "noise", "white_noise", "mean")}
+    torch.testing.assert_close(network(replace(quiet, **louder)).image, 5 * network(quiet).image, atol=1e-3, rtol=1e-3)
 
 
 def test_columns_beyond_the_measured_ones_are_known_zeros():

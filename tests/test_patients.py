@@ -32,7 +32,7 @@ def test_one_scan_under_ten_names_is_one_patient(uqrecon, train, tmp_path):
     assert "With 1 patient," in uqrecon("calibrate", *scans, "-o", tmp_path / "m", *UNET).stdout
     assert group_of(uqrecon, scans, tmp_path / "e") == (1, 10, {"too few patients"})
     refusal = train("fit", "smoke", "--data", tmp_path / "s", "-o", tmp_path / "t", "--dry-run", status=1)
-    assert "holds 1 patient(s)" in refusal.stderr
+    assert "holds 1 patient," in refusal.stderr
 
 
 @pytest.mark.parametrize("has_ids", [False, True])
@@ -53,7 +53,7 @@ def test_file_names_are_not_patients(uqrecon, train, tmp_path):
     printed = train(
         "fit", "smoke", "--data", tmp_path / "s", "-o", tmp_path / "t", "--dry-run", "--methods", "kendall-gal"
     )
-    assert "9 scan(s) have no patient_id" in printed.stderr
+    assert "no patient_id in 9 scans" in printed.stderr
 
 
 def test_the_leakage_check_knows_renamed_scans_and_other_scans_of_a_patient(

@@ -20,12 +20,16 @@ import napari_uqrecon as uq
 from napari_uqrecon.inference.card import PRETRAINED, read_card
 from napari_uqrecon.io.identity import keyed, plain_hash
 from napari_uqrecon.methods import all_methods
-from scans import anatomy, column_mask, make_kspace, rss, write_raw, write_scan
+from napari_uqrecon.mri.coils import draw_coil_array
+from scans import anatomy, column_mask, fft2c, ifft2c, make_kspace, rss, write_raw, write_scan
 from uqrecon_training.recipe import Recipe, load_recipe, shipped_recipes
 from uqrecon_training.running import checkpoint
+from uqrecon_training.running.optimisers import decay_kernels, make_optimiser
 from uqrecon_training.running.ranks import Hardware
 from uqrecon_training.running.study import Study
 from uqrecon_training.simulation.anatomy import Anatomy
+from uqrecon_training.simulation.gradient_echo import off_resonance
+from uqrecon_training.simulation.measured_coils import with_measured_coils
 from uqrecon_training.simulation.scanner import SimulatedScan, SimulationRanges
 from uqrecon_training.stages import losses
 
@@ -94,6 +98,33 @@ def test_pulsation_lays_ghosts_along_a_few_rows():
     ghosts = rss(beating - still)
     touched = ghosts > 0.01 * ghosts.max()
     assert touched.any(axis=1).mean() < 0.3 < 0.9 < touched.any(axis=0).mean()
+
+
+def test_gradient_echo_moves_some_signal_far_from_the_centre_of_k_space():
+    image, lost = anatomy((96, 96)).astype(np.float32), []
+    for seed in range(30):
+        factor = off_resonance(image, image > 0.1, np.zeros_like(image), np.random.default_rng(seed))
+        assert np.abs(factor).max() < 1 + 1e-5
+        centres = [np.abs(ifft2c(fft2c(one) * (abs(np.arange(96) - 48) <= 3))) for one in (image * factor, image)]
+        lost.append(np.mean((centres[0] < 0.3 * centres[1])[image > 0.3]))
+    assert min(lost) < 0.01 < 0.1 < max(lost)
+
+
+def test_measured_coils_keep_the_drawn_shading(tmp_path):
+    path, rng = write_scan(tmp_path / "a.h5", make_kspace((1, 4, 64, 64))), np.random.default_rng(0)
+    drawn = draw_coil_array(rng, 4, (40, 56), reach=0.5, shading=0.5)
+    found = with_measured_coils(drawn, path, rng).sensitivities
+    np.testing.assert_allclose(*(np.linalg.norm(one, axis=0) for one in (found, drawn.sensitivities)), rtol=0.01)
+    assert np.abs(found - drawn.sensitivities).mean() > 0.2
+    more = draw_coil_array(rng, 5, (40, 56), reach=0.5, shading=0.5)
+    assert with_measured_coils(more, path, rng) is more
+
+
+def test_kernels_decay_and_biases_do_not():
+    layer = torch.nn.Conv2d(8, 8, 3)
+    weight, bias = layer.weight.clone(), layer.bias.clone()
+    decay_kernels(make_optimiser("muon", [layer], [0.5]), 0.1)
+    torch.testing.assert_close([layer.weight, layer.bias], [0.95 * weight, bias])
 
 
 def test_smoke_trains_all_nine_on_patients_kept_apart(smoke, cohort):
@@ -219,7 +250,8 @@ def test_two_processes_train_as_one_with_twice_the_batch(train, cohort, tmp_path
     one, two = (
         uq.load_model(tmp_path / name, precision="float32").predict(cohort / "scan0.h5") for name in ("one", "two")
     )
-    np.testing.assert_allclose(two.reconstruction, one.reconstruction, atol=2e-3 * one.reconstruction.max())
+    # Adam makes 0.0004 of their rounding, and half the batch would give 0.008.
+    assert np.abs(two.reconstruction - one.reconstruction).mean() < 0.002 * one.reconstruction.max()
 
 
 def test_jobs_share_a_folder_and_spawned_workers_change_nothing(smoke, cohort, tmp_path):

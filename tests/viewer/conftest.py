@@ -164,9 +164,9 @@ def gate(monkeypatch):
     """Lets the worker do one slice for each release."""
     gate, predict = threading.Semaphore(0), Predictor.predict
 
-    def gated(predictor, slices):
+    def gated(*arguments):
         gate.acquire(timeout=20)
-        return predict(predictor, slices)
+        return predict(*arguments)
 
     monkeypatch.setattr(Predictor, "predict", gated)
     yield gate

@@ -69,7 +69,7 @@ def test_a_list_is_cleared_by_keyboard_and_is_there_after_quitting(make_user, fo
 def test_the_list_fills_in_ahead_sorts_and_computes_nothing_twice(user, folder, monkeypatch, adaptive):
     counts, predict = Counter(), Predictor.predict
     monkeypatch.setattr(
-        Predictor, "predict", lambda one, slices: counts.update([one.volume.name] * len(slices)) or predict(one, slices)
+        Predictor, "predict", lambda one, *of: counts.update([one.volume.name] * len(of[0])) or predict(one, *of)
     )
     (folder / "junk.h5").write_text("junk")
     user.use("adaptive-cs")

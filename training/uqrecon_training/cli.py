@@ -9,6 +9,7 @@ import typer
 from napari_uqrecon.cli import common
 from napari_uqrecon.cli.common import ListsCommand, Refusals, refusing, say
 from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.words import counted
 
 if TYPE_CHECKING:
     from uqrecon_training.running.ranks import Hardware
@@ -48,7 +49,7 @@ def simulate(
                 with scan_output(path, is_simulated=True, overwrite=overwrite).writing() as draft:
                     simulate_file(image, draft / path.name, ranges, seed)
                 n_written += 1
-    say(f"Wrote {n_written} simulated scan(s) to {output}")
+    say(f"Wrote {counted(n_written, 'simulated scan')} to {output}")
     refusals.exit_if_refused()
 
 

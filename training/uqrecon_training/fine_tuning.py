@@ -23,8 +23,25 @@ from uqrecon_training.recipe import Recipe, overridden
 from uqrecon_training.running.study import Study
 
 REPORT = "fine-tuning.txt"
-INHERITED = ("backbone", "error_network", "answers_network", "variance_network", "members", "dropout_samples")
-INHERITED_TRAINING = ("optimiser", "learning_rate", "error_learning_rate", "loss", "own_error", "precision", "weights")
+INHERITED = (
+    "backbone",
+    "error_network",
+    "answers_network",
+    "motion_network",
+    "variance_network",
+    "members",
+    "dropout_samples",
+)
+INHERITED_TRAINING = (
+    "optimiser",
+    "learning_rate",
+    "error_learning_rate",
+    "weight_decay",
+    "loss",
+    "own_error",
+    "precision",
+    "weights",
+)
 MEASURES = {"psnr": "PSNR", "ssim": "SSIM", "map_nmse": "map NMSE", "tissue_coverage": "coverage"}
 SLICES_A_SCAN = 8
 LEAST_GAIN = 0.1  # dB

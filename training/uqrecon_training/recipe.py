@@ -83,6 +83,7 @@ class Training(Schema):
     optimiser: Literal["adam", "muon"] = "adam"
     learning_rate: PositiveFloat = 1e-3
     error_learning_rate: PositiveFloat | None = None
+    weight_decay: Share = 0.0  # of the kernels, for each unit of learning rate
     schedule: Literal["step", "linear"] = "step"
     loss: Literal["l1", "rms", "log-rms", "ms-ssim-l1"] = "l1"
     ssim_weight: Annotated[float, Field(ge=0, le=1)] = 0.84

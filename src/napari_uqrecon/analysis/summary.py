@@ -18,7 +18,7 @@ from napari_uqrecon.io.sampling import AS_ACQUIRED
 
 GROUP = ["acquisition", "kspace", "sampling", "acceleration"]
 CONTENDER = ["model", "method"]
-COMPARED = {"psnr": 1, "map_nmse": -1, "tissue_nll": -1}  # the sign of a gain
+COMPARED = {"psnr": 0.02, "map_nmse": -0.001, "tissue_nll": -0.002}  # the least gain; rounding can give less
 LEAST_PATIENTS = 5  # with fewer, a bootstrap interval is far too narrow
 N_RESAMPLES = 4000
 
@@ -138,11 +138,11 @@ def _paired(rows: pd.DataFrame, across_models: bool) -> list[dict[str, Any]]:
     first, are_known, found = anchors[next(iter(by_volume))[0]], (rows["patient"] != "").all(), []
     for key, own in by_volume.items():
         anchor = first if across_models and key == anchors[key[0]] else anchors[key[0]]
-        for metric, sign in COMPARED.items() if key != anchor else ():
+        for metric, least in COMPARED.items() if key != anchor else ():
             differences = (own[metric] - by_volume[anchor][metric]).dropna().groupby("person").mean()
             low, high = bootstrap_interval(differences.to_numpy()) if are_known else (np.nan, np.nan)
-            gains = np.array([low, high]) * sign
-            verdict = "better" if (gains > 0).all() else "worse" if (gains < 0).all() else "no clear difference"
+            gains = np.array([low, high]) / least
+            verdict = "better" if (gains > 1).all() else "worse" if (gains < -1).all() else "no clear difference"
             if np.isnan(low):
                 verdict = "too few patients" if are_known else "patients unknown"
             found.append(

@@ -1,5 +1,7 @@
 """The `uqrecon` command."""
 
+import atexit
+import gc
 from collections.abc import Callable
 
 from napari_uqrecon.cli.common import ListsCommand, new_app, refusing
@@ -11,5 +13,14 @@ from napari_uqrecon.cli.view import view
 
 app = new_app("See where an accelerated MRI reconstruction is wrong. Research software, not a medical device.")
 COMMANDS: list[Callable[..., None]] = [view, info, models, predict, evaluate, calibrate, export, convert, undersample]
+
+
+@app.callback()
+def _collect_seldom() -> None:
+    """Importing torch makes a million lasting objects, and searching them for cycles takes a second in all."""
+    gc.set_threshold(30_000)
+    atexit.register(gc.freeze)
+
+
 for command in COMMANDS:
     app.command(cls=ListsCommand)(refusing(command))

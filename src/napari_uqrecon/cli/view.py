@@ -4,6 +4,7 @@ import os
 import sys
 from contextlib import suppress
 from pathlib import Path
+from threading import Thread
 from typing import Annotated
 
 import typer
@@ -42,15 +43,21 @@ def view(
     images = {path.absolute(): image_for(path, image, len(paths) == 1).absolute() for path in paths if image}
     if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
         raise UqreconError("there is no display; use `uqrecon predict`, or run this under xvfb-run with --screenshot")
-    if first_kind != "result":
+
+    def load_torch() -> None:
         with suppress(UqreconError):  # the panel says so, and files still open
-            require_torch()  # on Windows, torch may fail to load after Qt
+            if first_kind != "result":
+                require_torch()
+
+    if sys.platform == "win32":  # there, torch may fail to load after Qt
+        load_torch()
     try:
         from napari_uqrecon.viewer.app import run_viewer
     except ImportError as error:
         raise UqreconError(f"the viewer needs Qt ({error}); install the `qt` extra, or `pip install PyQt6`") from error
     from napari_uqrecon.viewer.settings import Settings
 
+    Thread(target=load_torch).start()  # while the window opens
     settings = Settings(folder, method, acceleration, mask, seed, device, precision)
     run_viewer(paths, settings, common.opener(key, axes, select), images, screenshot)
     if screenshot:

@@ -15,7 +15,7 @@ KERNEL_SHAPE = (6, 5)
 SIGNAL_THRESHOLD = 0.006  # of the largest singular value
 POWER_STEPS = 8
 COARSE_STEP = 4  # pixels
-WRAPPED_EIGENVALUE = 0.95
+WRAPPED_EIGENVALUE = 0.85  # a narrow centre keeps even plain wrapping well under 1
 TINY = 1e-12
 
 

@@ -5,6 +5,7 @@ With `solver_steps`, it also says how far each pixel may be trusted, and conjuga
 bring the image back to the data under that weighting.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -42,6 +43,7 @@ class Design(NamedTuple):
     n_weight_sets: int
     whitens: bool
     follows_phase: bool
+    most_noise: float | None
 
 
 @dataclass(frozen=True)
@@ -70,9 +72,12 @@ class AdaptiveCsNet(PhysicsNetwork):
 
     def forward(self, measurement: Measurement) -> Reconstruction:
         """In training, the guess at its own log error is the only clue that it gives."""
-        encoding, coil_images, eigenvalues = measurement.encoding, measurement.coil_images, measurement.eigenvalues
-        noise, sampled_share = measurement.noise, encoding.mask.mean((2, 3, 4), keepdim=True)[:, 0]
-        facts = [(measurement.white_noise + 1e-3).log() / 2 + 1, sampled_share.log() + 1.3]
+        encoding, eigenvalues = measurement.encoding, measurement.eigenvalues
+        # Blocks can feed on strong noise until they diverge. Dimmed, it is like the air of an ordinary scan.
+        scale = (measurement.white_noise / (self.design.most_noise or math.inf)).clamp(min=1)
+        coil_images, noise = measurement.coil_images / scale[..., None], measurement.noise / scale
+        sampled_share = encoding.mask.mean((2, 3, 4), keepdim=True)[:, 0]
+        facts = [(measurement.white_noise / scale + 1e-3).log() / 2 + 1, sampled_share.log() + 1.3]
         if self.design.follows_phase:
             facts += [4 * measurement.partial_share, torch.full_like(noise, not encoding.rows_are_independent)]
         course = self._unrolled(encoding, coil_images, eigenvalues, facts)
@@ -81,7 +86,7 @@ class AdaptiveCsNet(PhysicsNetwork):
         middle = coil_images.shape[1] // 2
         coils = encoding.expand(course.images[-1])
         unexplained = (coil_images - encoding.zero_filled(coils))[:, middle]
-        dropped_power = measurement.dropped_power[:, middle, None]
+        dropped_power = measurement.dropped_power[:, middle, None] / scale.square()
         coils = coils[:, middle] + unexplained
         if self.design.whitens:
             coils = mixed(measurement.restoring[:, middle], coils)
@@ -94,15 +99,17 @@ class AdaptiveCsNet(PhysicsNetwork):
         output, memory = self.final(as_features(maps), course.memory)
         image, *second_head, own_error = output.split(1, dim=1)
         if self.reconstructs:
-            image = image + magnitude - measurement.mean * measurement.gain
-        features = {"own_error": 4 * (own_error / 4).tanh()}
+            image = (image + magnitude) * scale - measurement.mean * measurement.gain
+        features = {"own_error": 4 * (own_error / 4).tanh() + scale.log()}
         if not self.training:
             evidence["half_images"] = 5 * half_images(first)
             if self.design.follows_phase:
                 evidence["partial_share"] = facts[2].expand_as(magnitude)
             passed = memory[:, : N_PASSED_FEATURES * self.design.patch**2]
             features = {"memory": as_pixels(passed, self.design.patch, magnitude.shape[2:])} | features
-        whole = Reconstruction(image, next(iter(second_head), None), first, {} if self.training else evidence, features)
+        whole = Reconstruction(
+            image, next(iter(second_head), None), first * scale, {} if self.training else evidence, features
+        )
         return whole.map(lambda maps: centre_crop(maps, measurement.image.shape[2:]))
 
     def _unrolled(self, encoding: Encoding, coil_images: Tensor, eigenvalues: Tensor, facts: list[Tensor]) -> _Course:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 Channels = Annotated[int, Field(ge=1, le=512)]
 Pools = Annotated[int, Field(ge=1, le=6)]
 Patch = Literal[1, 2]  # the side of the squares of pixels that the convolutions take as one
+Activation = Literal["leaky-relu", "silu"]
 
 
 class Architecture(Schema):
@@ -115,15 +116,18 @@ class AdaptiveCsArchitecture(Architecture):
     coils: Annotated[int, Field(ge=1, le=256)] = 8  # more are compressed to this many
     row_coils: Annotated[int, Field(ge=1, le=256)] | None = None  # and then each row to this many
     patch: Patch = 1
+    activation: Activation = "leaky-relu"
     whitens: bool = False  # the coils' noise
     least_wrapped: Annotated[float, Field(ge=0, le=1)] = 0.0  # with less of the signal wrapped, one set of maps serves
     follows_phase: bool = False  # trusts real and imaginary parts apart, and so can fill in partial Fourier
+    most_noise: Annotated[float, Field(gt=0)] | None = None  # in deviations of the image; noisier slices are dimmed
 
     def build(self, spec: "NetworkSpec") -> "nn.Module":
         from napari_uqrecon.networks.adaptive_cs import AdaptiveCsNet, Design
+        from napari_uqrecon.networks.layers import activated
 
         design = Design(*(getattr(self, name) for name in Design._fields))
-        return AdaptiveCsNet(design, spec.outputs, spec.dropout, spec.reconstructs)
+        return activated(AdaptiveCsNet(design, spec.outputs, spec.dropout, spec.reconstructs), self.activation)
 
     @property
     def n_evidence(self) -> int:
@@ -224,11 +228,14 @@ class ContextArchitecture(Architecture):
     channels: Channels
     pools: Pools
     patch: Patch = 1
+    activation: Activation = "leaky-relu"
 
     def build(self, spec: "NetworkSpec") -> "nn.Module":
         from napari_uqrecon.networks.error_network import ErrorNetwork
+        from napari_uqrecon.networks.layers import activated
 
-        return ErrorNetwork(spec.evidence, spec.outputs, self.channels, self.pools, self.patch)
+        network = ErrorNetwork(spec.evidence, spec.outputs, self.channels, self.pools, self.patch)
+        return activated(network, self.activation)
 
     @property
     def least_parameters(self) -> int:

@@ -33,6 +33,14 @@ def stem(n_inputs: int, n_outputs: int, patch: int) -> nn.Sequential:
     return nn.Sequential(layer, nn.LeakyReLU(0.1, inplace=True))
 
 
+def activated(network: nn.Module, name: str) -> nn.Module:
+    """A network of the layers above, with this activation in place of the leaky ReLU."""
+    for layers in [module for module in network.modules() if isinstance(module, nn.Sequential) and name == "silu"]:
+        for index in [index for index, layer in enumerate(layers) if isinstance(layer, nn.LeakyReLU)]:
+            layers[index] = nn.SiLU(inplace=True)
+    return network
+
+
 def in_whole_patches(maps: Tensor, patch: int) -> Tensor:
     n_rows, n_columns = (-side % patch for side in maps.shape[2:])
     return nn.functional.pad(maps, (0, n_columns, 0, n_rows)) if n_rows or n_columns else maps

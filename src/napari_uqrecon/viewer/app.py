@@ -1,5 +1,6 @@
 """The window that `uqrecon view` opens."""
 
+import gc
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -20,6 +21,7 @@ from napari_uqrecon.viewer.settings import Settings
 
 WINDOW_SIZE = (1366, 768)
 PANEL_WIDTH = 400
+USUAL_COLLECTION = (2000, 10, 10)
 NAPARI_DOCKS = ("layer controls", "layer list")
 
 
@@ -83,6 +85,8 @@ def run_viewer(
     if screenshot:
         Output.file(screenshot, "a screenshot", lambda path: starts_with_all(path, "PNG", "napari-uqrecon"), True)
     viewer, review, compare = open_window(WINDOW_SIZE if screenshot else None)
+    gc.freeze()
+    gc.set_threshold(*USUAL_COLLECTION)  # a window lives long, and its cycles hold volumes
     review.workspace.open_scan, review.workspace.images = open_scan, dict(images)
     for panel in (review, compare):
         panel.chooser.apply(settings)

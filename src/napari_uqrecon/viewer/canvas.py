@@ -60,14 +60,16 @@ class Canvas:
     def show(self, scene: Scene, index: int, undo_changes: bool) -> bool:
         """Make the canvas hold these layers, first in the list and in this order, changing only what differs.
 
-        A layer takes a tenth of a second to build, so hidden ones come one at a time.
-        Returns whether all are there.
+        A layer takes a tenth of a second to build, so hidden ones come one at a time, and not before the slice
+        on screen. Returns whether all that can come are there.
         """
         if self.result and bool(self.result.spacing_mm) != bool(scene.result.spacing_mm):
             self.clear()  # napari warns of layers in mixed units
         missing = [spec for spec in scene.layers if spec.key not in self.layers]
         urgent = [spec.key for spec in missing if spec.style["visible"] or scene.stride > 1]
-        now, selected = urgent or [spec.key for spec in missing[:1]], self.viewer.layers.selection.active
+        is_waiting = not scene.result.done.any() and not scene.result.refusal
+        later = [spec.key for spec in missing if spec.is_next or not is_waiting]
+        now, selected = urgent or later[:1], self.viewer.layers.selection.active
         specs = [spec for spec in scene.layers if spec.key in self.layers or spec.key in now]
         if not undo_changes and {spec.key: _look(spec) for spec in specs} == self._looks():
             return True
@@ -103,7 +105,7 @@ class Canvas:
         if is_new or is_other_scan:
             self.turn_to(Orientation.upright(result.affine) if is_other_scan else self.orientation)
             QTimer.singleShot(0, self.fit_view)  # a new grid's cells get their size an event later
-        return len(specs) == len(scene.layers)
+        return set(later) <= set(now)
 
     def fit_view(self) -> None:
         if self.layers:
@@ -128,7 +130,9 @@ class Canvas:
         with self._changing():
             self.viewer.dims.order = view.ordered(tuple(range(n_axes)))
             down, right = view.flips_down != view.swaps, view.flips_across == view.swaps
-            self.viewer.scene.camera.orientation2d = ("down" if down else "up", "right" if right else "left")
+            camera, wanted = self.viewer.scene.camera, ("down" if down else "up", "right" if right else "left")
+            if tuple(camera.orientation2d) != wanted:  # the first change is slow
+                camera.orientation2d = wanted
         self._show_letters()
         self.fit_view()
 

@@ -123,9 +123,7 @@ class Desk(QObject):
             self.canvas.refresh()
 
     def _start_worker(self) -> None:
-        if self._redraw.isActive():  # computing while the layers are built would only slow both
-            self._wake.start()
-        elif self.workspace.queue and not self._worker:
+        if self.workspace.queue and not self._worker:
             self._worker = GeneratorWorker(self.workspace.queue.run)
             self._worker.yielded.connect(self._deliver)
             self._worker.finished.connect(self._on_worker_finished)

@@ -29,6 +29,7 @@ class LayerSpec:
     style: dict[str, Any]  # arguments of napari's Image, which are also its attributes
     is_image: bool = False  # anatomy, which follows the window and level
     titled: bool = False  # show its name on the canvas
+    is_next: bool = False  # hidden until the first slice is computed, and then shown
     result: OpenResult | None = None  # which saving it writes
 
 

@@ -70,7 +70,8 @@ def review_scene(result: OpenResult, look: ReviewLook, hidden: bool = False) -> 
         second = [spec for spec in specs if spec.key in ("reconstruction", overlay)]
         first = [other, *(spec for spec in specs if spec.key not in ("reconstruction", overlay))]
         specs, stride = first + second, len(first)
-    return Scene(result, [replace(spec, result=result) for spec in specs], stride)
+    coming = ("reconstruction", overlay)
+    return Scene(result, [replace(spec, result=result, is_next=spec.key in coming) for spec in specs], stride)
 
 
 def _compare_scene(workspace: Workspace) -> Scene:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.identity import people_of, plain_hash
+from napari_uqrecon.io.words import counted
 from uqrecon_training.data.sources import Source
 from uqrecon_training.recipe import Data
 
@@ -64,9 +65,9 @@ def _split(
 
     if not (fit := having(set(people) - calibration - error - test)):
         raise UqreconError(
-            f"the data holds {len(drawn)} patient(s), counting copies of a scan once, and the recipe holds out "
-            f"{n_calibration} for calibration{f', {n_test} for testing' * bool(n_test)} and {n_error} for the "
-            "error network, which leaves none to train on"
+            f"the data holds {counted(len(drawn), 'patient')}, counting copies of a scan once, and the recipe "
+            f"holds out {n_calibration} for calibration{f', {n_test} for testing' * bool(n_test)} and {n_error} "
+            "for the error network, which leaves none to train on"
         )
     # A new simulation of a known image is unseen data too.
     resimulated = [source for source in fit if source.volume is None]

@@ -1,4 +1,4 @@
-"""Calibrate a trained method on the held-out patients, and enter it in the model's card."""
+"""Calibrate trained methods on the held-out patients, and enter them in the model's card."""
 
 import hashlib
 from collections import defaultdict
@@ -33,13 +33,18 @@ def is_calibrated(run: RunFolder, method: str, networks: Iterable[str]) -> bool:
     return entry is not None and set(networks) <= set(entry.networks)
 
 
-def calibrate_method(
-    method: str, specs: Mapping[str, NetworkSpec], recipe: Recipe, split: Split, run: RunFolder, device: torch.device
+def calibrate_methods(
+    methods: Mapping[str, Mapping[str, NetworkSpec]], recipe: Recipe, split: Split, run: RunFolder, device: torch.device
 ) -> None:
-    networks = Networks({name: run.load(name).to(device) for name in specs}, recipe.dropout_samples)
-    cases = list(_cases(recipe, split.calibration))
-    may_reduce = recipe.training.precision == "auto" and fast_dtype(device) is not None
-    calibrator = Calibrator({method: Engine(all_methods()[method], networks, device).estimate}, len(cases), may_reduce)
+    """Each comes with its networks. They share the slices, and the members that they have in common."""
+    specs = {name: spec for own in methods.values() for name, spec in own.items()}
+    loaded, cases = {name: run.load(name).to(device) for name in specs}, list(_cases(recipe, split.calibration))
+    networks = {
+        method: Networks({name: loaded[name] for name in own}, recipe.dropout_samples)
+        for method, own in methods.items()
+    }
+    estimators = {method: Engine(all_methods()[method], own, device).estimate for method, own in networks.items()}
+    calibrator = Calibrator(estimators, len(cases), recipe.training.precision == "auto" and bool(fast_dtype(device)))
     for number, (person, source, index, protocol) in enumerate(cases):
         # Every method is calibrated on the same slices, masks and simulations.
         rng = seeded(recipe.seed, "calibration", number)
@@ -47,9 +52,12 @@ def calibrate_method(
         # A simulated slice is a whole scan, since each has a scanner of its own.
         tissue = survey(source.volume)[0] if source.volume else Tissue.of(reference[None], measurement.n_coils)
         calibrator.add(source.path, person, measurement, reference, tissue, trial)
-    entry = MethodEntry(summary=all_methods()[method].summary, networks=tuple(specs), **calibrator.result(method))
-    for source in filter(lambda source: source.volume, split.calibration):
-        for warning in entry.fit_ranges.warnings(calibrator.readings(method, source.path)):
+    fitted = {
+        method: MethodEntry(summary=all_methods()[method].summary, networks=tuple(own), **calibrator.result(method))
+        for method, own in methods.items()
+    }
+    for source, method in product(filter(lambda source: source.volume, split.calibration), methods):
+        for warning in fitted[method].fit_ranges.warnings(calibrator.readings(method, source.path)):
             warn(f"{source.path}: {warning} ({method})")
     entries = {
         name: NetworkEntry(spec=spec, sha256=hashlib.sha256(weights_path(run.folder, name).read_bytes()).hexdigest())
@@ -57,20 +65,21 @@ def calibrate_method(
     }
     with run.locked("card"):
         earlier = read_card(run.folder) if (run.folder / CARD_NAME).exists() else None
-        methods = dict(sorted(((earlier.methods if earlier else {}) | {method: entry}).items()))
+        every = dict(sorted(((earlier.methods if earlier else {}) | fitted).items()))
         ModelCard(
             backbone=recipe.backbone,
             networks=dict(sorted(((earlier.networks if earlier else {}) | entries).items())),
-            methods=methods,
+            methods=every,
             dropout_samples=recipe.dropout_samples,
             trained_on=Cohort.of(list(dict.fromkeys(split.fit + split.error))).with_those_of(
                 run.origin_card.trained_on if run.origin_card else None
             ),
             calibrated_on=Cohort.of(split.calibration),
-            recipe=recipe.model_dump(mode="json") | {"methods": list(methods)},
+            recipe=recipe.model_dump(mode="json") | {"methods": list(every)},
             version=__version__,
         ).write(run.folder / CARD_NAME)
-    print(f"{method}: calibrated on {len(cases)} slices", flush=True)
+    for method in methods:
+        print(f"{method}: calibrated on {len(cases)} slices", flush=True)
 
 
 def _cases(recipe: Recipe, sources: list[Source]) -> Iterator[tuple[Hashable, Source, int, Protocol]]:

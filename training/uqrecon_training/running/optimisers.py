@@ -52,6 +52,14 @@ def set_learning_rate(optimiser: torch.optim.Optimizer, schedule: str, step: int
         group["lr"] = group["peak_lr"] * (linear if schedule == "linear" else 1.0 if step < 0.8 * steps else 0.1)
 
 
+@torch.no_grad()
+def decay_kernels(optimiser: torch.optim.Optimizer, decay: float) -> None:
+    """Without it a long run's kernels keep growing, until a rare input sets an unrolled network diverging."""
+    for group in optimiser.param_groups if decay else ():
+        for kernel in (parameter for parameter in group["params"] if parameter.ndim == 4):
+            kernel.mul_(1 - decay * group["lr"])
+
+
 def _orthogonalised(matrix: Tensor) -> Tensor:
     if matrix.shape[0] > matrix.shape[1]:
         return _orthogonalised(matrix.T).T

@@ -14,6 +14,7 @@ from lightning.fabric import Fabric
 from lightning.fabric.plugins import environments
 
 from napari_uqrecon.io.errors import UqreconError
+from napari_uqrecon.io.words import counted
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,8 @@ def _launcher(hardware: Hardware) -> environments.ClusterEnvironment:
         return environments.LightningEnvironment()
     if n_tasks != hardware.world_size:
         raise UqreconError(
-            f"--devices {hardware.devices} on {hardware.nodes} node(s) needs {hardware.world_size} tasks, and SLURM "
+            f"--devices {hardware.devices} on {counted(hardware.nodes, 'node')} needs {hardware.world_size} tasks, "
+            "and SLURM "
             f"started {n_tasks}; run it under srun with --ntasks-per-node={hardware.devices}"
         )
     try:

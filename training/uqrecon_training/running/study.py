@@ -8,11 +8,12 @@ from pathlib import Path
 
 from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.identity import key_name
+from napari_uqrecon.io.words import counted
 from uqrecon_training.data.pool import Pool
 from uqrecon_training.data.sources import index_sources
 from uqrecon_training.data.split import split_of_format_1, split_sources
 from uqrecon_training.recipe import Recipe
-from uqrecon_training.running.finishing import calibrate_method, is_calibrated
+from uqrecon_training.running.finishing import calibrate_methods, is_calibrated
 from uqrecon_training.running.ranks import Hardware, Ranks
 from uqrecon_training.running.run_folder import RunFolder, RunRecord, data_fingerprint
 from uqrecon_training.running.trainer import Lesson, train_stage
@@ -51,6 +52,10 @@ class Study:
         every = [earlier for stage in wanted for earlier in stage.with_origins()]
         self.stages = {stage.name: stage for stage in every}
         self.specs = {name: spec for stage in every for name, spec in stage.networks.items()}
+        self._networks_of = {
+            method: {name: spec for stage in plan.stages for name, spec in stage.networks.items()}
+            for method, plan in self.plans.items()
+        }
         self.sources = index_sources(data, recipe.data.acquisitions)
         self.run = RunFolder(output.expanduser(), recipe, self.specs, origin)
         if self.run.is_of_format_1:
@@ -66,7 +71,9 @@ class Study:
     def warnings(self) -> list[str]:
         found = []
         if n_unnamed := sum(not source.patient_id for source in self.sources):
-            found.append(f"{n_unnamed} scan(s) have no patient_id, so one patient may be on both sides of the split")
+            found.append(
+                f"no patient_id in {counted(n_unnamed, 'scan')}, so a patient may be on both sides of the split"
+            )
         if not self._adopted and any(source.volume for source in set(self.split.fit) & set(self.split.error)):
             found.append("this run began with its error networks on the members' patients; a new folder avoids that")
         return found
@@ -117,13 +124,10 @@ class Study:
             _Task(name, stage.needs, partial(self.is_done, stage), partial(self._train, stage))
             for name, stage in self.stages.items()
         ]
-        calibration = []
-        for method, plan in self.plans.items():
-            specs = {name: spec for stage in plan.stages for name, spec in stage.networks.items()}
-            work = partial(calibrate_method, method, specs, self.recipe, self.split, self.run, self.hardware.device)
-            calibration.append(
-                _Task(f"calibrate-{method}", specs, partial(is_calibrated, self.run, method, specs), work)
-            )
+        calibration = [
+            _Task(f"calibrate-{method}", specs, partial(is_calibrated, self.run, method, specs), self._calibrate)
+            for method, specs in self._networks_of.items()
+        ]
         chosen = [task for task in training if task.name in only] if only else training
 
         if self.hardware.world_size > 1:
@@ -141,6 +145,16 @@ class Study:
 
     def _train(self, stage: Stage) -> None:
         train_stage(self.lesson(stage), self.run, self.ranks)
+
+    def _calibrate(self) -> None:
+        """Every method that is trained and waits for it."""
+        waiting = {
+            method: specs
+            for method, specs in self._networks_of.items()
+            if all(map(self.run.has, specs)) and not is_calibrated(self.run, method, specs)
+        }
+        if waiting:
+            calibrate_methods(waiting, self.recipe, self.split, self.run, self.hardware.device)
 
     def _is_ready(self, task: _Task) -> bool:
         return not task.is_done() and all(map(self.run.has, task.needs))

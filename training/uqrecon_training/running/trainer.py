@@ -20,7 +20,7 @@ from uqrecon_training.data.example import Example
 from uqrecon_training.data.pool import Pool, Record, cached
 from uqrecon_training.running.checkpoint import load_checkpoint, save_checkpoint
 from uqrecon_training.running.monitor import Monitor
-from uqrecon_training.running.optimisers import make_optimiser, set_learning_rate
+from uqrecon_training.running.optimisers import decay_kernels, make_optimiser, set_learning_rate
 from uqrecon_training.running.ranks import Ranks
 from uqrecon_training.running.run_folder import RunFolder
 from uqrecon_training.seeds import in_shuffled_epochs, seeded
@@ -129,6 +129,7 @@ def train_stage(lesson: Lesson, run: RunFolder, ranks: Ranks) -> None:
                     f"{stage.name}: the loss became non-finite at step {step}; the last good state is kept in {path}"
                 )
             optimiser.step()
+            decay_kernels(optimiser, recipe.training.weight_decay)
             if fabric.is_global_zero:
                 monitor.record(step + 1, loss.item(), networks[0], batch[0])
             must_stop = ranks.must_stop()

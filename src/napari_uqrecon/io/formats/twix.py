@@ -1,6 +1,7 @@
 """Siemens twix files (VB, VE and XA), through twixtools."""
 
 import io
+import traceback
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import redirect_stdout
@@ -44,7 +45,11 @@ def open_twix(path: Path, selection: Mapping[str, int]) -> StoredScan:
     with naming(path, FORMAT):
         with redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
             options = {"parse_data": False, "parse_pmu": False, "parse_geometry": False, "verbose": False}
-            *adjustments, last = twixtools.read_twix(str(path), **options)
+            try:
+                *adjustments, last = twixtools.read_twix(str(path), **options)
+            except Exception as error:
+                traceback.clear_frames(error.__traceback__)  # twixtools leaves the file open in one
+                raise
         protocol, is_ve = last["hdr"]["MeasYaps"], "raidfile_hdr" in last
         if protocol["sKSpace"].get("ucTrajectory", CARTESIAN) != CARTESIAN:
             raise UqreconError("its trajectory is not Cartesian, and only Cartesian data is supported")
