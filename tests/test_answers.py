@@ -61,11 +61,15 @@ def test_a_finding_that_cannot_be_is_refused(results, place):
         results[4].finding(*place)
 
 
+def outcome_of(trial, predictor, measurement):
+    return trial.outcome(measurement, predictor.estimate(measurement).mean, lambda one: predictor.estimate(one).mean)
+
+
 def test_lesions_planted_together_survive_as_single_ones_do(model, sample):
     predictor = model.start(uq.open_volume(sample[0]), None, 8, MASK)
     measurement, volume = predictor.measure([0]), predictor.volume
     trial = Trial.of(model.card.backbone, predictor.kspaces(0), measurement, volume.acquired, np.random.default_rng(0))
-    outcome = trial.outcome(measurement, *(predictor.estimate(one).mean for one in (measurement, *trial.measurements)))
+    outcome = outcome_of(trial, predictor, measurement)
     (rows, together), (columns, _) = (
         outcome.survivals(axis, sample[1][0] > 1e-4) for axis in np.indices(volume.image_shape)
     )
@@ -81,8 +85,7 @@ def test_a_trial_is_finite_on_empty_and_tiny_slices(model, tmp_path, shape, scal
     predictor = model.start(uq.open_volume(write_raw(tmp_path / "a.h5", kspace=kspace)), None, 2, MASK)
     measurement, rng = predictor.measure([0]), np.random.default_rng(0)
     trial = Trial.of(model.card.backbone, predictor.kspaces(0), measurement, predictor.volume.acquired, rng)
-    images = (predictor.estimate(one).mean for one in (measurement, *trial.measurements))
-    outcome = trial.outcome(measurement, *images)
+    outcome = outcome_of(trial, predictor, measurement)
     assert all(part.isfinite().all() for part in (outcome.planted, outcome.kept, outcome.noise_square))
 
 

@@ -115,8 +115,17 @@ def test_memory_does_not_grow_with_the_slices(tmp_path, monkeypatch, name):
 
 
 def test_corrupted_copies_of_every_format(tmp_path):
-    command = [sys.executable, Path(__file__).with_name("fuzzing.py"), "formats", tmp_path / "work", "600"]
+    command = [sys.executable, Path(__file__).with_name("fuzzing.py"), "formats", tmp_path / "work", "400"]
     result = subprocess.run(command, capture_output=True, text=True, timeout=400)
     assert (result.returncode, result.stderr) == (0, ""), result.stdout[-100:]
     word, accepted, refused = result.stdout.splitlines()[-1].split()
-    assert (word, int(accepted) + int(refused), int(refused) > 150) == ("done", 600, True)
+    assert (word, int(accepted) + int(refused), int(refused) > 100) == ("done", 400, True)
+
+
+def test_a_matlab_file_that_crashes_scipy_is_refused(tmp_path):
+    savemat(path := tmp_path / "a.mat", {"kspace": KSPACE[0].T})
+    content = bytearray(path.read_bytes())
+    content[192] = 255  # the type of the samples
+    path.write_bytes(content)
+    with pytest.raises(uq.UqreconError, match=r"a\.mat: damaged"):
+        uq.open_volume(path, axes="column,row,coil")

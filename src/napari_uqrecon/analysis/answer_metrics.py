@@ -59,8 +59,7 @@ def trial_metrics(predictors: Sequence["Predictor"], index: int, tissue: Flags) 
     for predictor in predictors:
         estimate = predictor.estimate(measurement, shared)
         maps = predictor.maps_of(measurement, estimate)
-        images = [predictor.estimate(other, shared).mean for other in trial.measurements]
-        outcome = trial.outcome(measurement, estimate.mean, *images)
+        outcome = trial.outcome(measurement, estimate.mean, lambda other: predictor.estimate(other, shared).mean)  # noqa: B023
         predicted, true = outcome.survivals(maps["survival"], tissue)
         metrics = (
             {"survival_miss": np.abs(predicted - true).mean(), "survival_excess": (predicted - true).mean()}

@@ -28,7 +28,8 @@ def axes_without_echo(kspace: Complexes) -> list[int]:
 
 
 def peakedness(kspace: Complexes, axis: int) -> float:
-    profile = np.moveaxis(kspace.real**2 + kspace.imag**2, axis, 0).sum(axis=(1, 2), dtype=np.float64)
+    power = sum(np.einsum("crx,crx->rx", part, part) for part in (kspace.real, kspace.imag))
+    profile = np.asarray(power, np.float64).sum(axis=2 - axis)
     width = max(round(PEAK_WIDTH * len(profile)), 1)
     return float(np.convolve(np.concatenate([profile, profile[:width]]), np.ones(width)).max() / profile.sum())
 

@@ -1,10 +1,12 @@
 """Run methods over fully sampled slices, and calibrate them. `fit` and `calibrate` both come through here."""
 
 from collections.abc import Callable, Hashable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from torch import Tensor
 
 from napari_uqrecon.io.arrays import Floats
 from napari_uqrecon.methods.base import Estimate
@@ -30,6 +32,10 @@ class _Slice(NamedTuple):
     readings: Readings
     sample: Sample
     answers: AnswerSample | None
+
+
+def _exact_image(estimate_of: Estimator, shared: SharedWork, measurement: Measurement) -> Tensor:
+    return estimate_of(measurement, False, shared).mean
 
 
 class Calibrator:
@@ -63,9 +69,8 @@ class Calibrator:
             answers = outcome = None
             if estimate.answers:
                 if is_tried:
-                    trial = shared.once("trial", make_trial)
-                    images = [estimate_of(other, False, shared).mean for other in trial.measurements]
-                    outcome = trial.outcome(measurement, estimate.mean, *images)
+                    image_of = partial(_exact_image, estimate_of, shared)
+                    outcome = shared.once("trial", make_trial).outcome(measurement, estimate.mean, image_of)
                 image, true = ((values.cpu() + mean)[0, 0].numpy() for values in (estimate.mean, target))
                 answers = AnswerSample.of(patient, estimate.answers, image, true, inside, outcome)
             sample = Sample.of(patient, measurement.sampling, estimate, target, inside, seed=len(slices))

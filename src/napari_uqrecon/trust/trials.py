@@ -3,7 +3,7 @@
 Training, calibration and evaluation all take their truth from here.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -80,16 +80,13 @@ class Trial(Batched):
             ADDED_NOISE**-2 if repeat is None else 1 / 2,
         )
 
-    @property
-    def measurements(self) -> tuple[Measurement, Measurement]:
-        return self.with_lesions, self.rescanned
-
-    def outcome(self, measurement: Measurement, image: Tensor, *images: Tensor) -> Outcome:
-        """From one method's images of the first measurement, and of the trial's own two."""
+    def outcome(self, measurement: Measurement, image: Tensor, reconstruct: Callable[[Measurement], Tensor]) -> Outcome:
+        """From one method's image of the first measurement."""
         device = measurement.image.device
         planted, rescanned = (
-            (other.in_file_units(found.to(device)) - measurement.mean) * measurement.gain - image.to(device)
-            for other, found in zip(self.measurements, images, strict=True)
+            (other.in_file_units(reconstruct(other).to(device)) - measurement.mean) * measurement.gain
+            - image.to(device)
+            for other in (self.with_lesions, self.rescanned)
         )
         weights, noise = self.lesions * self.ideal, rescanned - self.reference_change
         return Outcome(weights * self.ideal, weights * planted, noise.square() * self.noise_factor)

@@ -38,7 +38,7 @@ class Example(Batched):
             self.measurement.without_coils(),
             self.target,
             (replace(estimate, reconstruction=replace(estimate.reconstruction, complex_image=None, features={})),),
-            outcome=self.trial.outcome(self.measurement, estimate.mean, *map(reconstruct, self.trial.measurements)),
+            outcome=self.trial.outcome(self.measurement, estimate.mean, reconstruct),
             contrast_errors=contrasts[None].to(self.target.device),
         )
 

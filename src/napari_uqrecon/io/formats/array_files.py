@@ -1,7 +1,6 @@
 """The arrays in NumPy, MATLAB, BART and HDF5 files. Nothing is unpickled."""
 
 import math
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -14,9 +13,9 @@ import numpy as np
 from napari_uqrecon.io import hdf5
 from napari_uqrecon.io.errors import UqreconError, naming
 from napari_uqrecon.io.formats.arrays import StoredArray
+from napari_uqrecon.io.formats.old_matlab import OldMatlabFile
 
 BART_SUFFIXES, N_BART_AXES = (".cfl", ".hdr"), 16
-MATLAB_NUMBERS = ("double", "single", "int8", "int16", "int32", "int64")
 
 
 def npy_array(path: Path) -> StoredArray:
@@ -50,22 +49,14 @@ def hdf5_array(path: Path, dataset: h5py.Dataset, is_reversed: bool = False) -> 
 
 
 def matlab_arrays(path: Path, key: str | None) -> dict[str, StoredArray]:
-    """Version 7.3 is HDF5. The earlier ones tell whether an array is complex only once it is read."""
+    """Version 7.3 is HDF5."""
     if h5py.is_hdf5(path):
         with hdf5.reading(path) as file:
             names = [name for name in file if file.get(name, getclass=True, getlink=True) is h5py.HardLink]
             names = [key] if key and key in file else [name for name in names if isinstance(file[name], h5py.Dataset)]
             found = {name: hdf5.own_dataset(file, name) for name in names}
             return {name: hdf5_array(path, one, is_reversed=True) for name, one in found.items() if one is not None}
-    from scipy.io import whosmat
-
-    with naming(path, "a MATLAB file"), warnings.catch_warnings(action="error"):
-        names = [name for name, _, kind in whosmat(path) if kind in MATLAB_NUMBERS]
-    arrays = {}
-    for name in [key] if key and key in names else names:
-        with (opened := partial(_variable, path, name))() as values:
-            arrays[name] = StoredArray(opened, values.shape, values.dtype, is_reversed=True, is_read_whole=True)
-    return arrays
+    return OldMatlabFile(path, key).arrays()
 
 
 @contextmanager
@@ -78,11 +69,3 @@ def _mapped(path: Path, dtype: np.dtype, offset: int, shape: tuple[int, ...]) ->
 def _dataset(path: Path, name: str) -> Iterator[Any]:
     with hdf5.reading(path) as file:
         yield file[name]
-
-
-@contextmanager
-def _variable(path: Path, name: str) -> Iterator[Any]:
-    from scipy.io import loadmat
-
-    with naming(path, "a MATLAB file"):
-        yield loadmat(path, variable_names=[name])[name].T

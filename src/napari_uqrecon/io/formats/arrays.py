@@ -27,7 +27,6 @@ class StoredArray:
     shape: tuple[int, ...]  # as it is stored, with any axis for the real and imaginary parts
     dtype: np.dtype
     is_reversed: bool = False  # users know its axes in the opposite order, as MATLAB's
-    is_read_whole: bool = False
 
     @property
     def has_part_axis(self) -> bool:
@@ -46,13 +45,10 @@ class StoredArray:
         return f"{'complex' if self.is_complex else self.dtype} {self.sides}"
 
     def read(self, axis: int | None = None, part: slice = slice(None)) -> Complexes:
-        with self.opened() as source:
-            return self.take(source, axis, part)
-
-    def take(self, source: Any, axis: int | None, part: slice) -> Complexes:
         """Part of it along one of the user's axes, with all of them in the user's order."""
         where = [part if place == axis else slice(None) for place in range(len(self.shape))]
-        stored = np.asarray(source[tuple(where[::-1] if self.is_reversed else where)])
+        with self.opened() as source:
+            stored = np.asarray(source[tuple(where[::-1] if self.is_reversed else where)])
         stored = stored.T if self.is_reversed else stored
         with np.errstate(over="ignore", invalid="ignore"):  # the volume refuses non-finite samples
             if parts := _part_names(stored.dtype):
@@ -102,7 +98,7 @@ def scan_of(array: StoredArray, axes: Sequence[str]) -> StoredScan:
     order = [place_of[name] for name in AXES if name in place_of]
     long_places = [place for place in order if sides[place] > 1]
     is_outermost = n_slices == 1 or place_of["slice"] == (max if array.is_reversed else min)(long_places)
-    if is_outermost and READOUT not in axes and not (array.is_read_whole and n_slices > 1):
+    if is_outermost and READOUT not in axes:
         return StoredScan(shape, partial(_read_slice, array, place_of.get("slice"), order, shape))
     blocks = partial(_blocks_of_rows, array, place_of["row"], order, shape, READOUT in axes)
     notes = ("It is 3-D, so its slices lie along the readout.",) * (READOUT in axes)
@@ -126,11 +122,7 @@ def _blocks_of_rows(
         block = np.moveaxis(block, order, range(len(order))).reshape(*shape[:2], -1, shape[3]).swapaxes(1, 2)
         return centred_inverse(block, 0) if is_3d else block
 
-    if array.is_read_whole:
-        with array.opened() as source:
-            yield from (arranged(array.take(source, axis, part)) for part in parts)
-    else:
-        yield from (arranged(array.read(axis, part)) for part in parts)
+    return (arranged(array.read(axis, part)) for part in parts)
 
 
 def _from_spool(spool: Spool, index: int) -> Complexes:
