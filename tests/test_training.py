@@ -23,7 +23,7 @@ from napari_uqrecon.methods import all_methods
 from napari_uqrecon.mri.coils import draw_coil_array
 from scans import anatomy, column_mask, fft2c, ifft2c, make_kspace, rss, write_raw, write_scan
 from uqrecon_training.recipe import Recipe, load_recipe, shipped_recipes
-from uqrecon_training.running import checkpoint
+from uqrecon_training.running import batches, checkpoint
 from uqrecon_training.running.optimisers import decay_kernels, make_optimiser
 from uqrecon_training.running.ranks import Hardware
 from uqrecon_training.running.study import Study
@@ -351,3 +351,34 @@ def test_a_damaged_checkpoint_is_refused(tmp_path):
     (tmp_path / "c").write_bytes(b"junk")
     with pytest.raises(uq.UqreconError, match="damaged"):
         checkpoint.load_checkpoint(tmp_path / "c", network, torch.optim.Adam(network.parameters()))
+
+
+REUSED = (ADAPTIVE, "data={reuse: {fit: 3, error: 2, answers: 2}, rows: 16, partial_fourier: 0.3}")
+SMALL_SCANS = "data.simulation={coil_counts: [1, 2, 4], columns: [48, 64], column_step: 16, wrapped: 0.5}"
+
+
+def test_a_batch_of_scans_with_other_coils_has_the_mean_of_their_own_losses(images, tmp_path):
+    settings = [*REUSED, SMALL_SCANS, "backbone.least_wrapped=0.004", "training.batch_size=6"]
+    study = Study(load_recipe("smoke", settings), images, tmp_path, CPU)
+    lesson, networks = study.lesson(stage := study.stages["member-0"]), [study.specs["member-0"].build()]
+    alone, stacks = [lesson.pool[number] for number in range(6)], lesson.stacked(range(6))
+    assert len({example.measurement.maps.shape for example in alone}) > len(stacks)
+    together = sum(stage.objective(networks, batch) * len(batch.target) for batch in stacks)
+    assert together.item() == pytest.approx(sum(stage.objective(networks, one).item() for one in alone), rel=1e-4)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_a_run_that_reuses_batches_goes_on_where_it_stopped(train, images, scan, tmp_path, monkeypatch, device):
+    monkeypatch.setattr(batches, "FIRST_BATCHES", 1)
+    monkeypatch.setattr(batches, "MOST_BATCHES", 2)
+    command = ("fit", "smoke", "--data", images, "--device", device, "--workers", 0, "--methods", "two-stage", "--set")
+    command += (*REUSED, SMALL_SCANS, "members=1", "training.batch_size=2", "-o")
+    train(*command, tmp_path / "whole")
+    l1, calls = losses.l1, iter(range(100))
+    with monkeypatch.context() as patch:
+        patch.setattr(losses, "l1", lambda a, b: l1(a, b) * (np.nan if next(calls) == 10 else 1))
+        train(*command, tmp_path / "stopped", status=1)
+    train(*command, tmp_path / "stopped")
+    assert_tells_its_error(uq.load_model(tmp_path / "stopped", device).predict(scan), scan, within=6)
+    if device == "cpu":  # a GPU's sums have no fixed order
+        assert weights(tmp_path / "stopped") == weights(tmp_path / "whole")

@@ -35,9 +35,7 @@ class Undersampling(Schema):
         return self
 
 
-class Pools(Schema):
-    """How many undersampled slices are drawn once and then reused. null draws a new one at every step."""
-
+class ForEachPool(Schema):
     fit: PositiveInt | None = None
     distillation: PositiveInt | None = None
     error: PositiveInt | None = None
@@ -53,7 +51,8 @@ class Data(Undersampling):
     test_share: Share = 0.0  # neither trained nor calibrated on; fine-tuning is judged on them
     calibration_share: Annotated[float, Field(gt=0, lt=1)] = 0.15
     centre_jitter: Annotated[float, Field(ge=0, le=0.8)] = 0.0
-    pools: Pools = Pools()
+    pools: ForEachPool = ForEachPool()  # slices that are drawn once and kept; null draws new ones throughout
+    reuse: ForEachPool = ForEachPool()  # steps for each batch, which then has one shape and stays on the device
     rows: Annotated[int, Field(ge=16)] | None = None  # train on strips of this height
     error_rows: Annotated[int, Field(ge=16)] | None = None  # for the error networks, if other than `rows`
     pooled_rows: Annotated[int, Field(ge=16)] | None = None  # keep only a band of each drawn slice

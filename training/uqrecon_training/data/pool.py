@@ -13,7 +13,7 @@ import torch
 from napari_uqrecon.io.atomic import write_bytes
 from napari_uqrecon.methods.base import Estimate
 from napari_uqrecon.mri.batched import Batched
-from napari_uqrecon.mri.masks import CENTRE_SHARE_OF_SAMPLES
+from napari_uqrecon.mri.masks import CENTRE_SHARE_OF_SAMPLES, POINT_MASKS
 from napari_uqrecon.mri.measurement import Measurement
 from napari_uqrecon.networks.reconstruction import Reconstruction
 from napari_uqrecon.trust.trials import Outcome
@@ -52,6 +52,7 @@ class Pool:
     cache: Path | None  # the folder that keeps them
     with_motion: bool = False  # every other example moves
     with_trials: bool = False  # such an example is large, and so is kept only once it has been tried
+    n_alike: int = 1  # examples in a row that are simulated with the same shapes
 
     @cached_property
     def _starts(self) -> np.ndarray:
@@ -71,10 +72,15 @@ class Pool:
     def _draw(self, number: int) -> Example:
         data, rng = self.recipe.data, seeded(self.recipe.seed, self.name, number)
         centre_share = float(CENTRE_SHARE_OF_SAMPLES * np.exp(data.centre_jitter * rng.uniform(-0.5, 1)))
-        mask, acceleration = str(rng.choice(self.masks)), float(rng.choice(data.accelerations))
+        masks, frame = self.masks, None
+        if self.n_alike > 1:
+            frame = seeded(self.recipe.seed, self.name, "frame", number // self.n_alike)
+            is_2d = frame.choice(masks) in POINT_MASKS
+            masks = tuple(mask for mask in masks if (mask in POINT_MASKS) == is_2d)
+        mask, acceleration = str(rng.choice(masks)), float(rng.choice(data.accelerations))
         motion = str(rng.choice(MOTIONS)) if self.with_motion and number % 2 else None
         protocol = Protocol(mask, acceleration, data.partial_fourier, centre_share, motion, data.pooled_rows)
-        measurement, reference, trial = undersample(self.recipe, *self._slice(number, rng), protocol, rng)
+        measurement, reference, trial = undersample(self.recipe, *self._slice(number, rng), protocol, rng, frame)
         target, moved = measurement.normalised(reference), torch.full((1, 1, 1, 1), float(bool(motion)))
         tried = trial(varied=True) if self.with_trials else None
         example = Example(replace(measurement, sampling=None), target, moved=moved, trial=tried)

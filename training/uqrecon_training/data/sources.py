@@ -42,8 +42,10 @@ class Source:
         """What places it in the split. None for one that is for training only."""
         return None if self.patient_id == UNKNOWN_PATIENT else self.patient_id or self.path.stem
 
-    def scan(self, ranges: SimulationRanges, rng: np.random.Generator) -> Volume | SimulatedScan:
-        return self.volume or SimulatedScan(load_anatomy(self.path), ranges, rng, self.arrays)
+    def scan(
+        self, ranges: SimulationRanges, rng: np.random.Generator, frame: np.random.Generator
+    ) -> Volume | SimulatedScan:
+        return self.volume or SimulatedScan(load_anatomy(self.path), ranges, rng, self.arrays, frame)
 
 
 def index_sources(folder: Path, acquisitions: Sequence[str] | None) -> list[Source]:

@@ -33,14 +33,21 @@ class Protocol:
 
 
 def undersample(
-    recipe: Recipe, source: Source, index: int, protocol: Protocol, rng: np.random.Generator
+    recipe: Recipe,
+    source: Source,
+    index: int,
+    protocol: Protocol,
+    rng: np.random.Generator,
+    frame: np.random.Generator | None = None,
 ) -> tuple[Measurement, Floats, Callable[..., Trial]]:
-    """A slice, its (row, column) reference, and what makes a trial of it."""
-    scan, backbone, middle = source.scan(recipe.data.simulation, rng), recipe.backbone, recipe.backbone.reach
+    """A slice, its (row, column) reference, and what makes a trial of it. `frame` draws what sets its shapes."""
+    frame, backbone, middle = frame or rng, recipe.backbone, recipe.backbone.reach
+    scan = source.scan(recipe.data.simulation, rng, frame)
     kspaces, shape = backbone.read_around(scan.read_kspace, index, source.n_slices), scan.image_shape
     seed, whole = rng.integers(2**32, size=2).tolist(), kspaces[middle]
-    is_partial = protocol.partial_fourier > 0 and rng.random() < protocol.partial_fourier
-    along_readout, band = is_partial and rng.random() < ALONG_READOUT, None
+    chance, band = protocol.partial_fourier, None
+    along_readout = chance > 0 and frame.random() < chance * ALONG_READOUT
+    is_partial = along_readout or (chance > 0 and rng.random() < chance * (1 - ALONG_READOUT))
     if (along_readout or protocol.mask in POINT_MASKS) and protocol.most_rows and protocol.most_rows < shape[0]:
         top = (scan.grid_shape[0] - shape[0]) // 2 + round(rng.beta(2, 2) * (shape[0] - protocol.most_rows))
         band, shape = slice(top, top + protocol.most_rows), (protocol.most_rows, shape[1])

@@ -11,9 +11,9 @@ import torch
 from napari_uqrecon.inference.devices import reduced_precision
 from napari_uqrecon.io.identity import count_patients
 from napari_uqrecon.mri.batched import tensors_in
+from uqrecon_training.running.lesson import Lesson
 from uqrecon_training.running.optimisers import make_optimiser
 from uqrecon_training.running.study import Study
-from uqrecon_training.running.trainer import Lesson
 
 N_TRIALS = 3
 
@@ -34,7 +34,7 @@ def describe(study: Study) -> Iterator[str]:
         cost = costs[kind] = costs.get(kind) or _Cost(study, lesson)
         n_examples = lesson.steps * study.recipe.training.batch_size
         pool = (lesson.pool.name, stage.teachers)
-        n_drawn = 0 if pool in drawn else min(lesson.pool.size or n_examples, n_examples)
+        n_drawn = 0 if pool in drawn else min(lesson.pool.size or n_examples, n_examples // (lesson.reuse or 1))
         drawn.add(pool)
         own = 0 if study.is_done(stage) else n_examples * cost.step_seconds + n_drawn * cost.draw_seconds
         seconds += own

@@ -14,9 +14,10 @@ from uqrecon_training.data.sources import index_sources
 from uqrecon_training.data.split import split_of_format_1, split_sources
 from uqrecon_training.recipe import Recipe
 from uqrecon_training.running.finishing import calibrate_methods, is_calibrated
+from uqrecon_training.running.lesson import Lesson
 from uqrecon_training.running.ranks import Hardware, Ranks
 from uqrecon_training.running.run_folder import RunFolder, RunRecord, data_fingerprint
-from uqrecon_training.running.trainer import Lesson, train_stage
+from uqrecon_training.running.trainer import train_stage
 from uqrecon_training.stages.answers import with_answers
 from uqrecon_training.stages.methods import plan_methods
 from uqrecon_training.stages.motion import with_motion_check
@@ -99,10 +100,9 @@ class Study:
         size = getattr(self.recipe.data.pools, stage.pool)
         # With no fixed size, every stage draws its own masks and order.
         name = name if size else stage.name
-        pool = Pool(
-            name, sources, masks, self.recipe, size, self.run.cache, stage.pool == "motion", stage.pool == "answers"
-        )
-        training = self.recipe.training
+        training, moves, tries = self.recipe.training, stage.pool == "motion", stage.pool == "answers"
+        n_alike = training.batch_size if getattr(self.recipe.data.reuse, stage.pool) else 1
+        pool = Pool(name, sources, masks, self.recipe, size, self.run.cache, moves, tries, n_alike)
         per_step = training.batch_size * self.hardware.world_size
         steps = training.steps or training.epochs * sum(source.n_slices for source in self.split.fit) / per_step
         return Lesson(stage, pool, max(1, round(steps * stage.budget)))

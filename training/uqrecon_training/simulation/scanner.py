@@ -40,7 +40,7 @@ class SimulationRanges(Schema):
     coils: Annotated[tuple[Coils, Coils], AfterValidator(_rising)] = (1, 16)
     columns: Annotated[tuple[Columns, Columns], AfterValidator(_rising)] = (96, 320)
     noise: Annotated[tuple[Noise, Noise], AfterValidator(_rising)] = (0.003, 0.12)  # of bright tissue
-    column_step: Annotated[int, Field(ge=1, le=32)] = 1  # widths are multiples of this
+    column_step: Annotated[int, Field(ge=1, le=32)] = 1  # sides are multiples of this
     # The most that a scan departs from one image under fixed coil maps, as a share of its signal.
     imperfection: Annotated[float, Field(ge=0, le=0.5)] = 0.0
     coil_counts: tuple[Coils, ...] = ()  # if given, each scan draws one of these in place of `coils`
@@ -54,22 +54,23 @@ class SimulationRanges(Schema):
 
 
 class SimulatedScan:
-    """Settings are drawn once, and hold for every slice."""
+    """Settings are drawn once, and hold for every slice. `frame` draws the shapes, for scans that share them."""
 
     def __init__(
-        self, anatomy: Anatomy, ranges: SimulationRanges, rng: np.random.Generator, arrays: Sequence[Path] = ()
+        self,
+        anatomy: Anatomy,
+        ranges: SimulationRanges,
+        rng: np.random.Generator,
+        arrays: Sequence[Path] = (),
+        frame: np.random.Generator | None = None,
     ) -> None:
         self._anatomy, self._rng = anatomy, rng
         self._noises: dict[int, Complexes] = {}
         self.n_coils = int(_log_uniform(rng, ranges.coils[0], ranges.coils[1] + 0.99))
         if ranges.coil_counts:
             self.n_coils = int(rng.choice(ranges.coil_counts))
-        n_columns = round(_log_uniform(rng, *ranges.columns) / ranges.column_step) * ranges.column_step
-        n_rows = max(32, round(n_columns * rng.uniform(0.85, 1.3)))
-        self.grid_shape = (n_rows, n_columns)
-        phase_oversampled = rng.random() < 0.2
-        kept_columns = max(32, round(n_columns * rng.uniform(0.8, 0.95))) if phase_oversampled else n_columns
-        self.image_shape = (n_rows, kept_columns)
+        self.grid_shape, self.image_shape = _draw_shapes(frame or rng, ranges)
+        n_rows, n_columns = self.grid_shape
 
         wrapped = rng.random() < ranges.wrapped
         self._overhang = round(n_columns * rng.uniform(0.04, 0.2)) if wrapped else 0
@@ -158,6 +159,17 @@ class SimulatedScan:
             inside[..., -overhang:] += coil_images[..., :overhang]
             inside[..., :overhang] += coil_images[..., -overhang:]
         return inside
+
+
+def _draw_shapes(rng: np.random.Generator, ranges: SimulationRanges) -> tuple[tuple[int, int], tuple[int, int]]:
+    """Of k-space, and of the image, which phase oversampling makes narrower."""
+
+    def side(length: float) -> int:
+        return round(max(length, 32) / ranges.column_step) * ranges.column_step
+
+    n_columns = side(_log_uniform(rng, *ranges.columns))
+    n_rows = side(n_columns * rng.uniform(0.85, 1.3))
+    return (n_rows, n_columns), (n_rows, side(n_columns * rng.uniform(0.8, 0.95)) if rng.random() < 0.2 else n_columns)
 
 
 def _happens(rng: np.random.Generator, chance: float) -> bool:
