@@ -57,6 +57,15 @@ def test_two_devices_train_alike_however_they_are_started_and_stopped(cohort, tm
     assert len({(tmp_path / name / "member-0.safetensors").read_bytes() for name in ("one_task", "srun")}) == 1
 
 
+def test_a_signal_to_every_process_stops_a_job_with_workers_cleanly(cohort, tmp_path):
+    with start(cohort, tmp_path, "--devices", "1", "--workers", "1", "--set", "training.steps=200") as job:
+        job.stdout.readline()
+        for process in (*psutil.Process(job.pid).children(), job):
+            process.send_signal(signal.SIGTERM)
+        errors = job.communicate(timeout=60)[1]
+    assert "stopped at step" in errors and "Traceback" not in errors
+
+
 def test_a_wrong_number_of_tasks_is_refused(train, cohort, tmp_path, monkeypatch):
     for name, value in (ONE_TASK | {"SLURM_NTASKS": "3", "SLURM_NTASKS_PER_NODE": "3"}).items():
         monkeypatch.setenv(name, value)

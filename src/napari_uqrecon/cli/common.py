@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperCommand
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 
 LIST_OPTIONS = ("--methods", "--stages", "--sets", "--set", "--results")
 
-Arguments = ParamSpec("Arguments")
-File = TypeVar("File")
 
 Scans = Annotated[list[Path], typer.Argument(metavar="FILE|DIR...", help="Scans in any format, or folders of them.")]
 Key = Annotated[str | None, typer.Option(help="The array to take from a .mat or HDF5 file.")]
@@ -93,7 +91,7 @@ def warn(text: object) -> None:
     say(f"warning: {text}", error=True)
 
 
-def refusing(command: Callable[Arguments, None]) -> Callable[Arguments, None]:
+def refusing[**Arguments](command: Callable[Arguments, None]) -> Callable[Arguments, None]:
     """A refusal ends the command with its message alone."""
 
     @functools.wraps(command)
@@ -145,7 +143,7 @@ def opener(key: str | None, axes: str | None, select: list[str] | None) -> "Call
     return functools.partial(open_volume, key=key, axes=axes, select=selection)
 
 
-def own_share(paths: Sequence[File], shard: str | None) -> Sequence[File]:
+def own_share[File](paths: Sequence[File], shard: str | None) -> Sequence[File]:
     """This process's files, by `--shard` or else by its rank under torchrun or srun."""
     ranked = (("RANK", "WORLD_SIZE"), ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"))
     shard = shard or next((f"{os.environ[i]}/{os.environ[n]}" for i, n in ranked if {i, n} <= set(os.environ)), "0/1")

@@ -4,12 +4,9 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from typing import TypeVar
 
 import torch
 
-Part = TypeVar("Part")
-Result = TypeVar("Result")
 MOST_WORKERS = 8
 
 
@@ -17,7 +14,9 @@ def n_workers_for(n_slices: int) -> int:
     return min(torch.get_num_threads(), n_slices, MOST_WORKERS)
 
 
-def map_slices(work: Callable[[Part], Result], slices: Sequence[Part], most: int = MOST_WORKERS) -> Iterator[Result]:
+def map_slices[Part, Result](
+    work: Callable[[Part], Result], slices: Sequence[Part], most: int = MOST_WORKERS
+) -> Iterator[Result]:
     """torch's threads are shared out among the workers. Whole slices divide far better than single operations."""
     n_threads, n_workers = torch.get_num_threads(), min(n_workers_for(len(slices)), most)
     if n_workers <= 1:  # a new thread would have to build its kernels again

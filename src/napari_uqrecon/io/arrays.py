@@ -1,17 +1,16 @@
 """Array types, and the image conventions that every package shares."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from napari_uqrecon.io.errors import UqreconError
 
-Floats = NDArray[np.floating]
-Complexes = NDArray[np.complexfloating]
-Flags = NDArray[np.bool_]
-Array = TypeVar("Array", bound=Any)  # numpy's or torch's
+type Floats = NDArray[np.floating]
+type Complexes = NDArray[np.complexfloating]
+type Flags = NDArray[np.bool_]
 
 BRIGHT_PERCENTILE = 99.5
 
@@ -29,7 +28,7 @@ def as_array(values: Any, name: str) -> np.ndarray:
     return array
 
 
-def centre_crop(array: Array, shape: Sequence[int]) -> Array:
+def centre_crop[Array: Any](array: Array, shape: Sequence[int]) -> Array:
     """fastMRI's crop of the last two axes."""
     top, left = (array.shape[-2] - shape[0]) // 2, (array.shape[-1] - shape[1]) // 2
     return array[..., top : top + shape[0], left : left + shape[1]]

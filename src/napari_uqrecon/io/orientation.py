@@ -1,10 +1,11 @@
 """How a stored image is turned for people to look at, and which way its edges face."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from napari_uqrecon.io.arrays import Array, Floats
+from napari_uqrecon.io.arrays import Floats
 
 _Row = tuple[float, float, float, float]
 Affine = tuple[_Row, _Row, _Row]  # from an image's slice, row and column to the patient's LPS, in mm
@@ -40,7 +41,7 @@ class Orientation:
         """A quarter turn, clockwise."""
         return Orientation(not self.swaps, self.flips_across, not self.flips_down)
 
-    def shown(self, images: Array) -> Array:
+    def shown[Array: Any](self, images: Array) -> Array:
         """A view of (..., row, column)."""
         images = images.swapaxes(-2, -1) if self.swaps else images
         return images[..., :: -1 if self.flips_down else 1, :: -1 if self.flips_across else 1]

@@ -7,7 +7,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from napari_uqrecon.methods.shared import SharedWork, Value
+from napari_uqrecon.methods.shared import SharedWork
 from napari_uqrecon.mri.batched import Batched
 from napari_uqrecon.mri.measurement import Measurement
 from napari_uqrecon.networks.answers import Answers
@@ -66,7 +66,7 @@ class Networks:
         with sampling_dropout(self.seed):
             return [reconstruct(self[name], measurement) for _ in range(self.n_samples)]
 
-    def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+    def once[Value](self, key: Hashable, compute: Callable[[], Value]) -> Value:
         """What another method of this model may have computed for the same measurement."""
         return self.shared.once((self.scope, key), compute) if self.shared else compute()
 

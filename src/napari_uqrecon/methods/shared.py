@@ -2,11 +2,9 @@
 
 import time
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any
 
 from napari_uqrecon.mri.batched import tensors_in
-
-Value = TypeVar("Value")
 
 
 class SharedWork:
@@ -14,7 +12,7 @@ class SharedWork:
         self._done: dict[Hashable, tuple[Any, float]] = {}
         self.seconds_saved = 0.0  # so that each method can be charged what it would cost alone
 
-    def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+    def once[Value](self, key: Hashable, compute: Callable[[], Value]) -> Value:
         if key in self._done:
             self.seconds_saved += self._done[key][1]
         else:

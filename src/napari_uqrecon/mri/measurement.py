@@ -11,7 +11,7 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from napari_uqrecon.io.arrays import Array, Complexes, Floats
+from napari_uqrecon.io.arrays import Complexes, Floats
 from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.mri import compression
 from napari_uqrecon.mri.batched import Batched
@@ -99,7 +99,7 @@ class Measurement(Batched):
         """In the file's units."""
         return self.in_file_units(self.image).clamp_(min=0)
 
-    def as_stored(self, images: Array) -> Array:
+    def as_stored[Array: Any](self, images: Array) -> Array:
         """Its (..., row, column) are transposed where the scan's phase encoding runs along the stored rows."""
         return images.swapaxes(-2, -1) if self.sampling and self.sampling.is_transposed else images
 

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -24,12 +23,10 @@ from uqrecon_training.recipe import Recipe
 from uqrecon_training.seeds import in_shuffled_epochs, seeded
 from uqrecon_training.simulation.motion import MOTIONS
 
-Record = TypeVar("Record", bound=Batched)
-
 torch.serialization.add_safe_globals([Example, Measurement, Estimate, Reconstruction, Outcome])
 
 
-def cached(path: Path | None, compute: Callable[[], Record]) -> Record:
+def cached[Record: Batched](path: Path | None, compute: Callable[[], Record]) -> Record:
     """The record in `path`, which is computed and stored on first use. Loading it runs no code."""
     if path and path.exists():
         return torch.load(path, "cpu", weights_only=True, mmap=True)

@@ -4,22 +4,20 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
-from typing import TypeVar
 
 import torch
 from torch import nn
 
 from napari_uqrecon.inference.devices import reduced_precision
 from napari_uqrecon.methods.base import Estimate, Networks
-from napari_uqrecon.mri.batched import tensors_in
+from napari_uqrecon.mri.batched import Batched, tensors_in
 from napari_uqrecon.mri.measurement import Measurement
 from napari_uqrecon.networks.architectures import ContextArchitecture
 from uqrecon_training.data.example import Example
-from uqrecon_training.data.pool import Pool, Record, cached
+from uqrecon_training.data.pool import Pool, cached
 from uqrecon_training.seeds import in_shuffled_epochs, seeded
 from uqrecon_training.stages.stage import Stage, Teacher
 
-Member = TypeVar("Member")
 Frozen = Mapping[str, nn.Module]
 
 
@@ -47,7 +45,7 @@ class Lesson:
     def taught(self, examples: Mapping[int, Example], frozen: Frozen, device: torch.device) -> dict[int, Example]:
         """Examples by their numbers, on the device, with what the frozen networks make of them. The pool keeps that."""
 
-        def moved(record: Record) -> Record:
+        def moved[Record: Batched](record: Record) -> Record:
             return record.map(lambda tensor: tensor.to(device))
 
         found = {number: moved(example) for number, example in examples.items()}
@@ -90,7 +88,7 @@ class Lesson:
             return replace(teacher.estimate(Networks(frozen), measurement), samples=())
 
 
-def alike(members: Sequence[Member], example_of: Callable[[Member], Example]) -> list[list[Member]]:
+def alike[Member](members: Sequence[Member], example_of: Callable[[Member], Example]) -> list[list[Member]]:
     """In groups whose examples can be joined as they are."""
 
     def shapes(member: Member) -> list[tuple[int, ...]]:

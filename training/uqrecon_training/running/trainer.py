@@ -1,6 +1,7 @@
 """Train one stage. Every step is a pure function of its number, so a resumed run is exact."""
 
 import time
+from contextlib import closing
 
 import torch
 from torch import Tensor, nn
@@ -47,8 +48,9 @@ def train_stage(lesson: Lesson, run: RunFolder, ranks: Ranks) -> None:
             save_checkpoint(path, networks, optimiser, step)
         return time.monotonic()
 
-    with ranks.deferring_sigterm(), Monitor(stage, lesson.steps, run) as monitor:
-        for step, batch in enumerate(batches(lesson, run, ranks, first_step), first_step):
+    stream = batches(lesson, run, ranks, first_step)
+    with ranks.deferring_sigterm(), Monitor(stage, lesson.steps, run) as monitor, closing(stream):
+        for step, batch in enumerate(stream, first_step):
             seed = seeded(recipe.seed, stage.name, step, fabric.global_rank).integers(2**62)
             torch.default_generator.manual_seed(int(seed))
             set_learning_rate(optimiser, recipe.training.schedule, step, lesson.steps)
