@@ -62,5 +62,6 @@ def on_fake_cuda(name, method, scan):
 if __name__ == "__main__":
     torch.cuda.amp.common.amp_definitely_not_available = lambda: False
     torch.cuda.is_bf16_supported = lambda **_: True
+    FakeTensor.tolist = lambda values: values.cpu().tolist()
     methods = [("adaptive-cs", "distilled"), ("adaptive-cs", "two-stage"), ("unet", "kendall-gal")]
     print(json.dumps([on_fake_cuda(*pair, sys.argv[1]) for pair in methods]))

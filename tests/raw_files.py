@@ -1,14 +1,17 @@
 """ISMRMRD and twix files that the tests write. They use none of the product's code."""
 
 import struct
+import warnings
 from dataclasses import dataclass, field
 
 import h5py
-import ismrmrd
 import numpy as np
 from twixtools import mdh_def
 
 from scans import header
+
+with warnings.catch_warnings(record=True):  # importing it turns every warning on
+    import ismrmrd
 
 
 @dataclass

@@ -107,7 +107,7 @@ def test_bad_options_are_one_line(uqrecon, scan, tmp_path, options, cause):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"format_version": 1', '"format_version": 3', "newer"),
+        ('"format_version": 2', '"format_version": 3', "newer"),
         ('"channels": 16', '"channels": 12', "do not fit"),
         ('"channels": 16', '"channels": 512', "do not fit"),
         ('"sha256": "', '"sha256": "0', "damaged"),
@@ -196,7 +196,7 @@ from napari_uqrecon.cli.main import app
 app(["predict", sys.argv[1], "-o", sys.argv[3]])
 """
     result = python(code, scan, tmp_path / "r.h5", tmp_path / "out")
-    assert result.stdout == "[1, 6]\n"
+    assert result.stdout == "[1, 9]\n"
     assert "c10.dll" in result.stderr
     assert "Reinstall" in result.stderr
     assert "Traceback" not in result.stderr

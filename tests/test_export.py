@@ -75,7 +75,9 @@ def test_dcmtk_renders_both_series_with_their_own_window(uqrecon, result, tmp_pa
     expected = uq.load_prediction(result)
     white = 1.2 * np.percentile(expected.zero_filled, 99.5)
     np.testing.assert_allclose(pictures[0], 255 * (expected.reconstruction[1, ::-1] / white).clip(0, 1), atol=2)
-    assert np.corrcoef(pictures[0].ravel(), pictures[1][: 6 * 80 : 6, ::6].ravel())[0, 1] > 0.9
+    stored = Image.fromarray(pydicom.dcmread(tmp_path / "overlay" / "0001.dcm").pixel_array)
+    np.testing.assert_array_equal(pictures[1], stored.convert("L"))
+    assert np.corrcoef(pictures[0].ravel(), pictures[1][: 6 * 80 : 6, ::6].ravel())[0, 1] > 0.8  # under the colour
 
 
 def test_series_are_filed_under_a_study_only_on_request(uqrecon, result, tmp_path):

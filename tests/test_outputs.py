@@ -98,7 +98,7 @@ def test_calibrate_replaces_a_copy_whole_and_never_a_trained_model(uqrecon, scan
     (copy / "notes.txt").write_text("mine")
     for options in (("--method", "distilled"), UNET):
         uqrecon("calibrate", scan, "-o", copy, "--overwrite", *options)
-    assert {path.stem for path in copy.iterdir()} == {"model", "notes", "student", "student-error"}
+    assert {path.stem for path in copy.iterdir()} == {"answers", "model", "notes", "student", "student-error"}
     assert uq.load_model(copy).predict(scan).provenance.backbone == "unet"
 
 
@@ -113,11 +113,12 @@ def test_our_own_earlier_output_is_replaced_on_request(uqrecon, result, cfl, tmp
 
 @pytest.mark.parametrize("name", ["out/a.nii.gz", "out"])
 def test_a_nifti_export_keeps_none_of_the_last_results_maps(uqrecon, unet, scan, result, tmp_path, name):
-    unet.predict(scan, "quantile").save(tmp_path / "fewer.h5")
+    (fewer := unet.predict(scan, "quantile")).save(tmp_path / "fewer.h5")
+    assert set(fewer.arrays) < set(uq.load_prediction(result).arrays)
     for source in (result, tmp_path / "fewer.h5"):
         uqrecon("export", source, "-o", tmp_path / name, "--format", "nifti", "--overwrite")
     headers = [nibabel.load(path).header["descrip"].item() for path in (tmp_path / "out").iterdir()]
-    assert [b"quantile" in text for text in headers] == [True] * 6
+    assert [b"quantile" in text for text in headers] == [True] * len(fewer.arrays)
 
 
 @pytest.mark.parametrize("n_moves", [1, 2, 4, 8, 9, 10])

@@ -45,6 +45,8 @@ def test_every_method_beats_zero_filling_and_has_its_parts(unet, tmp_path, metho
     assert_sound(result)
     assert evaluate.psnr(rss(kspace), result.reconstruction) > evaluate.psnr(rss(kspace), result.zero_filled) + 1
     parts = PARTS.get(method, ("parameter_variance", "bias_noise_variance"))
+    if method in ("two-stage", "distilled", "multi-task"):
+        parts = (*parts, "bias_variance", "noise_variance")
     assert [name for name in result.arrays if name.endswith("variance") and "total" not in name] == list(parts)
     assert 0.5 < result.expected_error.mean() / np.abs(result.reconstruction - rss(kspace)).mean() < 2.5
 

@@ -2,16 +2,16 @@
 
 import shutil
 import subprocess
+import sys
 
 import h5py
-import ismrmrd
 import numpy as np
 import pytest
 import SimpleITK
 from scipy.spatial.transform import Rotation
 
 import napari_uqrecon as uq
-from raw_files import Line, lines_of, write_ismrmrd, write_twix
+from raw_files import Line, ismrmrd, lines_of, write_ismrmrd, write_twix
 from scans import SHARED, anatomy, assert_alike, column_mask, fft2c, header, ifft2c, make_kspace, rss
 
 GENERATE = "ismrmrd_generate_cartesian_shepp_logan"
@@ -244,3 +244,9 @@ def test_bart_matches_its_own_reconstruction(uqrecon, tmp_path):
     )
     (tmp_path / "k.cfl").write_bytes(b"short")
     assert "promises" in uqrecon("convert", tmp_path / "k.hdr", "-o", tmp_path / "bad.h5", status=1).stderr
+
+
+def test_opening_raw_data_prints_no_library_warnings_and_turns_none_on(tmp_path):
+    write_twix(tmp_path / "a.dat", lines_of(KSPACE), 24, (20, 0))
+    code = "import sys, warnings, napari_uqrecon as uq; uq.open_volume(sys.argv[1]); warnings.warn('', ImportWarning)"
+    assert subprocess.run([sys.executable, "-c", code, tmp_path / "a.dat"], capture_output=True).stderr == b""

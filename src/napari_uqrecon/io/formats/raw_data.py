@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-import ismrmrd
 import numpy as np
 
 from napari_uqrecon.io.arrays import Complexes, Flags, centred_inverse
@@ -12,6 +11,7 @@ from napari_uqrecon.io.errors import UqreconError
 from napari_uqrecon.io.formats import readouts
 from napari_uqrecon.io.formats.merging import Slab, noise_whitening
 from napari_uqrecon.io.formats.placement import affine_of, in_spatial_order
+from napari_uqrecon.io.formats.readouts import ismrmrd
 from napari_uqrecon.io.formats.reference_lines import with_computed_centre
 from napari_uqrecon.io.formats.scan import StoredScan
 from napari_uqrecon.io.formats.spool import BLOCK_SAMPLES, Spool

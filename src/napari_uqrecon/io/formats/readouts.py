@@ -1,12 +1,15 @@
 """Which of a scanner's readouts make one image. Heads are in ISMRMRD's form, whatever the file's."""
 
+import warnings
 from collections.abc import Mapping
 
-import ismrmrd
 import numpy as np
 
 from napari_uqrecon.io.arrays import Flags
 from napari_uqrecon.io.errors import UqreconError
+
+with warnings.catch_warnings(record=True):  # importing it turns every warning on, for the whole program
+    import ismrmrd
 
 IMAGING, REFERENCE, NOISE, OTHER = range(4)
 NOT_IMAGING = (

@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import ismrmrd
 import numpy as np
 import twixtools
 from scipy.spatial.transform import Rotation
@@ -19,7 +18,7 @@ from twixtools.mdb import Mdb
 from napari_uqrecon.io.arrays import Complexes
 from napari_uqrecon.io.errors import UqreconError, naming
 from napari_uqrecon.io.formats.raw_data import RawData, scan_of_readouts
-from napari_uqrecon.io.formats.readouts import NOISE, flagged, roles_of
+from napari_uqrecon.io.formats.readouts import NOISE, flagged, ismrmrd, roles_of
 from napari_uqrecon.io.formats.scan import StoredScan
 from napari_uqrecon.io.header import SIMULTANEOUS, Header
 
