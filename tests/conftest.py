@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -26,6 +27,13 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.training)
         if "cuda" in item.keywords and not torch.cuda.is_available():
             item.add_marker(pytest.mark.skip(reason="needs an NVIDIA GPU"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def frozen_heap():
+    """napari collects all garbage whenever a layer goes, which takes a second with every library in the heap."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

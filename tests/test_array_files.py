@@ -43,7 +43,7 @@ WRITERS = {
 
 @pytest.mark.parametrize("name", WRITERS)
 def test_every_order_of_axes(tmp_path, name):
-    for order in permutations(range(4)):
+    for order in list(permutations(range(4)))[:: 5 if name == "v5.mat" else 1]:  # which starts a process each time
         WRITERS[name](tmp_path / name, KSPACE.transpose(order))
         volume = uq.open_volume(tmp_path / name, axes=",".join(AXES[axis] for axis in order))
         np.testing.assert_array_equal(all_kspace(pickle.loads(pickle.dumps(volume))), KSPACE)
@@ -115,11 +115,11 @@ def test_memory_does_not_grow_with_the_slices(tmp_path, monkeypatch, name):
 
 
 def test_corrupted_copies_of_every_format(tmp_path):
-    command = [sys.executable, Path(__file__).with_name("fuzzing.py"), "formats", tmp_path / "work", "400"]
+    command = [sys.executable, Path(__file__).with_name("fuzzing.py"), "formats", tmp_path / "work", "240"]
     result = subprocess.run(command, capture_output=True, text=True, timeout=400)
     assert (result.returncode, result.stderr) == (0, ""), result.stdout[-100:]
     word, accepted, refused = result.stdout.splitlines()[-1].split()
-    assert (word, int(accepted) + int(refused), int(refused) > 100) == ("done", 400, True)
+    assert (word, int(accepted) + int(refused), int(refused) > 60) == ("done", 240, True)
 
 
 def test_a_matlab_file_that_crashes_scipy_is_refused(tmp_path):

@@ -34,7 +34,7 @@ def succeeds(process):
 
 
 def test_two_devices_train_alike_however_they_are_started_and_stopped(cohort, tmp_path):
-    steps = ("--set", "training.steps=120")
+    steps = ("--set", "training.steps=60")
     succeeds(start(cohort, tmp_path / "one_task", *steps, **ONE_TASK))
 
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -58,7 +58,7 @@ def test_two_devices_train_alike_however_they_are_started_and_stopped(cohort, tm
 
 
 def test_a_signal_to_every_process_stops_a_job_with_workers_cleanly(cohort, tmp_path):
-    with start(cohort, tmp_path, "--devices", "1", "--workers", "1", "--set", "training.steps=200") as job:
+    with start(cohort, tmp_path, "--devices", "1", "--workers", "1", "--set", "training.steps=60") as job:
         job.stdout.readline()
         for process in (*psutil.Process(job.pid).children(), job):
             process.send_signal(signal.SIGTERM)

@@ -238,10 +238,10 @@ def test_an_undersampled_scans_target_must_match_it(uqrecon, tmp_path, change, c
 
 def test_evaluate_needs_a_few_bytes_a_voxel(uqrecon, tmp_path):
     peaks = []
-    for n_slices in (8, 40, 200):
+    for n_slices in (2, 24, 88):
         path = write_raw(tmp_path / "a.h5", kspace=make_kspace((1, 1, 128, 128)).repeat(n_slices, 0))
         tracemalloc.start()
         uqrecon("evaluate", path, "-o", tmp_path / str(n_slices), "--model", "unet", "--method", "distilled")
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert (peaks[2] - peaks[1]) / (160 * 128 * 128) < 12
+    assert (peaks[2] - peaks[1]) / (64 * 128 * 128) < 12

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from napari_uqrecon.analysis.evaluation import Evaluation, ScoredVolume
 from napari_uqrecon.analysis.summary import score_table, scores_of, summarise
@@ -55,6 +56,9 @@ def write_evaluation(
     examples = [(one.title, decomposition_figure(one.images, one.maps)) for one in shown]
     figures = {f"curves-{number}": plot for number, plot in enumerate(plots, 1)}
     figures |= {f"{title.split()[0].lower()}-slice": figure for title, figure in examples}
+    for figure in figures.values():  # or each format would lay it out again, in a drawing of its own
+        ConstrainedLayoutEngine().execute(figure)
+        figure.set_layout_engine(None)
     # Shards that finish together write the same report.
     with evaluation_output(evaluation.folder).writing(last_wins=True) as draft:
         write_csv(draft / "metrics.csv", list(table.columns), table.itertuples(index=False))

@@ -80,8 +80,7 @@ class Canvas:
         with self._changing():
             if is_other_scan and old:
                 self.put_away(old)
-            for key in set(self.layers if stride else self._specs) - {spec.key for spec in specs}:
-                self.remove(key)
+            self.remove(*set(self.layers if stride else self._specs) - {spec.key for spec in specs})
             for spec in specs:
                 self._put(spec, moved)
                 self.layers[spec.key].metadata = {layers.RESULT_KEY: spec.result}
@@ -138,11 +137,10 @@ class Canvas:
 
     def put_away(self, result: OpenResult) -> None:
         """What the user drew on one scan must not lie over the next. It comes back with its own."""
-        with self._changing():
-            for layer in [layer for layer in self.viewer.layers if layer not in self.layers.values()]:
-                if layers.SCAN_KEY not in layer.metadata:
-                    self._put_away.setdefault(result.content_id, []).append(layer)
-                    self.viewer.layers.remove(layer)
+        others = [layer for layer in self.viewer.layers if layer not in self.layers.values()]
+        drawn = [layer for layer in others if layers.SCAN_KEY not in layer.metadata]
+        self._put_away.setdefault(result.content_id, []).extend(drawn)
+        self._take_off(drawn)
 
     def shapes(self, key: str, name: str, **style: Any) -> Shapes:
         """A layer of marks over the images, made on first use."""
@@ -156,15 +154,20 @@ class Canvas:
                 self.viewer.layers.selection.active = selected
         return self.layers[key]
 
-    def remove(self, key: str) -> None:
-        self._specs.pop(key, None)
-        if (layer := self.layers.pop(key, None)) is not None and layer in self.viewer.layers:
-            with self._changing():
-                self.viewer.layers.remove(layer)
+    def remove(self, *keys: str) -> None:
+        for key in keys:
+            self._specs.pop(key, None)
+        self._take_off([self.layers.pop(key) for key in keys if key in self.layers])
+
+    def _take_off(self, unwanted: Sequence[Layer]) -> None:
+        """Together, since napari collects all garbage after each removal."""
+        if present := [layer for layer in unwanted if layer in self.viewer.layers]:
+            with self._changing(), self.viewer.layers.batched_update():
+                for layer in present:
+                    self.viewer.layers.remove(layer)
 
     def clear(self) -> None:
-        for key in list(self.layers):
-            self.remove(key)
+        self.remove(*self.layers)
         self.viewer.canvas.grid.enabled = False
         self._show_letters()
 

@@ -259,8 +259,7 @@ class ReviewPanel(Panel):
     def _show_result(self) -> None:
         worklist = self.workspace.worklist
         self.place, self._home = None, worklist.home_of_marks
-        for key in (marks.RING, marks.RULER):
-            self.canvas.remove(key)
+        self.canvas.remove(marks.RING, marks.RULER)
         self.probe.forget()
         self.take_canvas()
         self._on_ruler()
