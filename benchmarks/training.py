@@ -47,7 +47,7 @@ def plain_stage(study: Study, stage: Stage, data: Path) -> None:
     device = study.hardware.device
     networks = [plain_network(spec).to(device) for spec in stage.networks.values()]
     frozen = Networks(
-        {name: plain_network(study.specs[name]).to(device) for t in stage.teachers for name in t.networks}
+        {name: plain_network(study.specs[name]).to(device).eval() for t in stage.teachers for name in t.networks}
     )
     optimiser = torch.optim.Adam(networks[0].parameters())
     dataset = SliceDataset(

@@ -58,7 +58,7 @@ def simulate(
 def fit(
     recipe: Annotated[
         str,
-        typer.Argument(help="A YAML file, or fine-tune, smoke, unet, adaptive-cs, paper-unet or paper-adaptive-cs."),
+        typer.Argument(help="A YAML file or a shipped recipe, such as fine-tune, smoke, unet or adaptive-cs."),
     ],
     data: Data,
     output: common.Output,

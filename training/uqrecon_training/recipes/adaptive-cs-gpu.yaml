@@ -1,0 +1,55 @@
+# A wider model than the shipped one, on half-size features, sized for one GPU. It has not been trained.
+methods: [two-stage, distilled, quantile]
+seed: 8  # holds out a brain at two contrasts, a whole head, a spine, an abdomen, a prostate and 11 hearts
+backbone:
+  {name: adaptive-cs, blocks: 6, weight_sets: 2, channels: 48, pools: 1, patch: 2, activation: silu, solver_steps: 4,
+   coils: 10, row_coils: 6, whitens: true, least_wrapped: 0.004, follows_phase: true, most_noise: 1.0}
+error_network: {name: context, channels: 32, pools: 2, patch: 2, activation: silu}
+answers_network: {name: context, channels: 40, pools: 2, patch: 2, activation: silu}
+motion_network: {name: context, channels: 24, pools: 2, patch: 2, activation: silu}
+data:
+  parts: {brain: 9, knee: 4, spine: 2, body: 3, heart: 2}
+  masks:
+    [random, random, random, random, equispaced_fraction, equispaced_fraction, equispaced_fraction,
+     equispaced_fraction, equispaced, magic, comb, comb, comb, comb, random_2d, comb_2d]
+  accelerations: [2, 3, 4, 4, 4, 5, 6, 8, 8, 8]
+  partial_fourier: 0.2
+  centre_jitter: 0.3
+  error_share: 0  # the error networks see new simulations instead; of .h5 scans, 0.15 are held out all the same
+  calibration_share: 0.25
+  pools: {error: 8000}
+  reuse: {fit: 6, distillation: 8, error: 16, motion: 14, answers: 20}
+  pooled_rows: 192
+  rows: 64
+  error_rows: 128
+  simulation:
+    coil_counts: [1, 1, 1, 2, 3, 4, 4, 6, 8, 8, 8, 8, 12, 15, 16, 16]
+    columns: [80, 384]
+    column_step: 16
+    noise: [0.003, 0.16]
+    imperfection: 0.08
+    wrapped: 0.2
+    irregular_coils: 0.6
+    pulsation: 0.3
+    gradient_echo: 0.3
+    noisy_coil: 0.08
+    measured_coils: 0.15
+calibration:
+  masks: [random, equispaced_fraction, comb, random, equispaced_fraction, random_2d]
+  accelerations: [2, 3, 4, 6, 8]
+  partial_fourier: 0.15
+  slices: 24
+training:
+  steps: 200
+  batch_size: 32
+  common_start: 48
+  optimiser: muon
+  learning_rate: 0.0025
+  error_learning_rate: 0.002
+  weight_decay: 0.1
+  schedule: linear
+  loss: log-rms
+  own_error: 0.2
+  warm_student: true
+  budgets: {error: 30, student: 1.5, spread: 0.1, motion: 25, answers: 30}
+  weights: float16
