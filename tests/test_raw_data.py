@@ -96,7 +96,7 @@ def test_reference_lines_of_another_contrast_only_calibrate(opened, n_samples):
     volume = opened(lines_of(kspace, np.arange(40) % 2 == 0) + lines_of(flatter, centre, REFERENCE))
     filled = centre & (np.arange(40) % 2 == 1)
     assert np.linalg.norm((volume.read_kspace(0) - kspace)[..., filled]) < 0.05 * np.linalg.norm(kspace[..., filled])
-    assert (volume.sampling.is_2d, "GRAPPA" in volume.notes[0]) == (False, True)
+    assert (volume.sampling.is_2d, "GRAPPA" in volume.warnings[0]) == (False, True)
 
 
 def test_a_noise_scan_whitens_the_coils(opened):

@@ -57,8 +57,7 @@ def simulate(
 @refusing
 def fit(
     recipe: Annotated[
-        str,
-        typer.Argument(help="A YAML file or a shipped recipe, such as fine-tune, smoke, unet or adaptive-cs."),
+        str, typer.Argument(help="A YAML file or a shipped recipe, such as fine-tune, smoke, unet or adaptive-cs.")
     ],
     data: Data,
     output: common.Output,

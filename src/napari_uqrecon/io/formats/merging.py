@@ -43,12 +43,12 @@ class Slab:
     @property
     def notes(self) -> list[str]:
         turns = np.abs(np.angle(self._alignment[0][self.passes[:, 0] == 0]))
-        computed = "Its reference lines are of another scan, so they only calibrated GRAPPA for the central lines."
         found = [f"Its averages were aligned in phase, by up to {turns.max():.2f} rad."] * bool(
             turns.max() > NOTED_PHASE
         )
-        found += ["Lines that repeat under the same counters agree, and were averaged."] * bool(self.passes[:, 2].any())
-        return found + [computed] * (not self.reference_is_alike)
+        return found + ["Lines that repeat under the same counters agree, and were averaged."] * bool(
+            self.passes[:, 2].any()
+        )
 
     def merged(self, part: slice) -> Complexes:
         """(line, coil, sample) for this part of `lines`."""

@@ -1,7 +1,7 @@
 """From a scanner's readouts to slices of k-space, for ISMRMRD and twix alike."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -20,6 +20,11 @@ from napari_uqrecon.io.limits import check_limits
 
 MOST_NOISE_READOUTS = 256
 OUTSIDE = "a readout lies outside the encoded matrix that the header gives"
+
+COMPUTED_CENTRE = (
+    "Its reference lines are of another contrast, so GRAPPA computed the central lines. The maps do not count that "
+    "error."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +83,8 @@ def scan_of_readouts(raw: RawData, selection: Mapping[str, int]) -> StoredScan:
     firsts = heads[[slab.numbers[imaging[slab.numbers]][0] for slab in slabs]]
     affine, spacing_mm = affine_of(firsts, header, shape, is_3d, raw.is_siemens, notes)
     image_shape = (crop[1], crop[2]) if is_3d else (crop[0], crop[1])
-    return StoredScan(shape, read, image_shape, spacing_mm, affine, is_raw=True, notes=(*raw.notes, *notes))
+    stored = StoredScan(shape, read, image_shape, spacing_mm, affine, is_raw=True, notes=(*raw.notes, *notes))
+    return stored if middle.reference_is_alike else replace(stored, warnings=(COMPUTED_CENTRE,))
 
 
 def _places(counters: np.ndarray, centres: np.ndarray, matrix: np.ndarray, notes: list[str]) -> np.ndarray:
