@@ -209,7 +209,7 @@ def test_the_fit_check_names_the_cause_and_widens_the_maps(adaptive, tmp_path):
         "": (clean, {}),
         "spike": (spiked, {}),
         "motion": (moved, {}),
-        "acceleration": (clean, {"acceleration": 16}),
+        "acceleration": (clean, {"acceleration": 20}),
         "noisier": (make_kspace((1, 6, 128, 128), noise=0.5), {}),
     }
     errors = {}

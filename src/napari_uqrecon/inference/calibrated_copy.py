@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_uqrecon import __version__
-from napari_uqrecon.inference.card import CARD_NAME, read_card, weights_path
+from napari_uqrecon.inference.card import CARD_NAME, RELEASED_HASHES, read_card, weights_path
 from napari_uqrecon.inference.model import Model
 from napari_uqrecon.io.atomic import write_bytes
 from napari_uqrecon.io.errors import UqreconError
@@ -26,6 +26,7 @@ from napari_uqrecon.trust.tissue import spread, survey
 from napari_uqrecon.trust.trials import Trial
 
 DEFAULT_ACCELERATIONS = (4.0, 8.0)
+RELEASED_NETWORK = "6cec6c164b253f16"  # the motion network in every copy of 0.1.0's adaptive-cs
 SLICES_A_VOLUME = 4
 
 
@@ -170,8 +171,8 @@ def _earlier_copy(folder: Path, model: Model) -> list[str]:
     with suppress(UqreconError):
         card, source = read_card(folder), model.card
         has_its_weights = all(source.networks.get(name) == entry for name, entry in card.networks.items())
-        if card.copy_of or (
-            card.format_version == 1 and has_its_weights and card.calibrated_on != source.calibrated_on
-        ):
+        has_released_weights = any(entry.sha256.startswith(RELEASED_NETWORK) for entry in card.networks.values())
+        is_recalibrated = card.calibrated_on != source.calibrated_on and card.hash not in RELEASED_HASHES
+        if card.copy_of or (card.format_version == 1 and (has_its_weights or has_released_weights) and is_recalibrated):
             return [CARD_NAME, *(weights_path(folder, name).name for name in card.networks)]
     return []

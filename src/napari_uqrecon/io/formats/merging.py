@@ -43,12 +43,11 @@ class Slab:
     @property
     def notes(self) -> list[str]:
         turns = np.abs(np.angle(self._alignment[0][self.passes[:, 0] == 0]))
-        found = [f"Its averages were aligned in phase, by up to {turns.max():.2f} rad."] * bool(
-            turns.max() > NOTED_PHASE
-        )
-        return found + ["Lines that repeat under the same counters agree, and were averaged."] * bool(
-            self.passes[:, 2].any()
-        )
+        found = {
+            f"Its averages were aligned in phase, by up to {turns.max():.2f} rad.": turns.max() > NOTED_PHASE,
+            "Lines that repeat under the same counters agree, and were averaged.": self.passes[:, 2].any(),
+        }
+        return [note for note, holds in found.items() if holds]
 
     def merged(self, part: slice) -> Complexes:
         """(line, coil, sample) for this part of `lines`."""
