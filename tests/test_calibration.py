@@ -94,7 +94,7 @@ def test_slices_of_noise_raise_no_warning(model, tmp_path):
 
 def test_a_moved_scan_is_named_and_not_calibrated_on(uqrecon, tmp_path):
     still = [write_scan(tmp_path / f"{n}.h5", make_kspace((1, 6, 128, 128), n, noise=0.02)) for n in range(2)]
-    shaken, options = write_scan(tmp_path / "shaken.h5", moved(5)), ("--method", "distilled", *MASK)
+    shaken, options = write_scan(tmp_path / "shaken.h5", moved(8)), ("--method", "distilled", *MASK)
     uqrecon("calibrate", *still, "-o", tmp_path / "without", *options)
     (line,) = uqrecon("calibrate", *still, shaken, "-o", tmp_path / "with", *options).stderr.splitlines()
     assert all(words in line for words in ("shaken.h5", "motion", "left out"))

@@ -3,6 +3,7 @@
 import pickle
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import h5py
 import nibabel
@@ -73,7 +74,8 @@ def test_a_new_backbone_says_what_it_reads(unet, scan):
     assert_alike(result.reconstruction, rss(make_kspace() * result.mask)[[1, 2, 2]])
 
 
-def test_the_unrolled_backbone_names_its_clues_and_keeps_the_complex_image(adaptive, tmp_path):
+def test_the_unrolled_backbone_names_its_clues_and_keeps_the_complex_image(tmp_path):
+    adaptive = uq.load_model(Path(__file__).parent / "format_1" / "calibrated")  # which does not whiten the coils
     kspace = make_kspace((1, 4, 96, 96), noise=0.001)
     predictor = adaptive.start(uq.open_volume(write_scan(tmp_path / "a.h5", kspace, (80, 70))), acceleration=2)
     measurement, backbone = predictor.measure([0]), adaptive.card.backbone

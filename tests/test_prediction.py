@@ -20,6 +20,15 @@ PARTS = {"quantile": (), "mc-dropout-0.1": ("parameter_variance",), "mc-dropout-
 NINE = ["two-stage", "distilled", "kendall-gal", "deep-ensemble", "deep-ensemble-at", "multi-task", *PARTS]
 
 
+@pytest.fixture(autouse=True)
+def two_threads():
+    """So that slices run side by side, as they do for users."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
 def assert_sound(result):
     for name, values in result.arrays.items():
         assert (values.dtype, values.shape) == (np.float32, result.reconstruction.shape), name

@@ -17,7 +17,7 @@ class Reconstruction(Batched):
 
     image: Tensor
     log_variance: Tensor | None = None  # from a second head
-    complex_image: Tensor | None = None  # with no mean taken off, and with the coil maps' phase taken out
+    complex_image: Tensor | None = None  # of the virtual, perhaps whitened coils, with its mean and without their phase
     # Clues to the error, in the order that error networks take them.
     evidence: dict[str, Tensor] = field(default_factory=dict)  # physical, and so alike for every network
     features: dict[str, Tensor] = field(default_factory=dict)  # learned
