@@ -133,6 +133,15 @@ def test_a_painted_spot_comes_first(case, adaptive, sign):
     assert not found.lower <= found.contrast <= found.upper
 
 
+def test_aliasing_contradicts_nothing_and_hides_no_faint_spot(case, adaptive):
+    path, _, ours = case
+    aliased, bright = np.array(ours.zero_filled), bright_level(ours.reconstruction)
+    assert suspect_regions(adaptive.predict(path, image=aliased), bright) == []
+    aliased[2] -= 0.1 * bright * (np.hypot(*np.mgrid[-52:44, -33:47]) <= 3)
+    first = suspect_regions(adaptive.predict(path, image=aliased), bright)[0]
+    assert (first.index, first.row, first.column) == pytest.approx((2, 52, 33), abs=2)
+
+
 def test_calibration_takes_the_overstatement_out_of_a_better_image(uqrecon, adaptive, tmp_path):
     def better(path):
         return (adaptive.predict(path).reconstruction + 2 * uq.read_reference(uq.open_volume(path))) / 3

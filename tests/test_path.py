@@ -20,6 +20,7 @@ from napari_uqrecon.mri.masks import sampling_for
 from napari_uqrecon.mri.measurement import Measurement
 from napari_uqrecon.networks.adaptive_cs import AdaptiveCsNet
 from napari_uqrecon.networks.architectures import Architecture
+from napari_uqrecon.networks.evidence import echo_displacement
 from napari_uqrecon.networks.reconstruction import PhysicsNetwork, Reconstruction, reconstruct
 from napari_uqrecon.trust import maps
 from napari_uqrecon.viewer.contributions import read_layers
@@ -84,6 +85,14 @@ def test_the_unrolled_backbone_names_its_clues_and_keeps_the_complex_image(tmp_p
     assert widths == [backbone.n_evidence, backbone.n_features]
     magnitude, reference = (found.complex_image.abs() * measurement.deviation)[:, 0].numpy(), rss(kspace, (80, 70))
     assert np.linalg.norm(magnitude - reference) < 0.1 * np.linalg.norm(reference)
+
+
+@pytest.mark.parametrize("lines", [0, 2, -6])
+def test_a_phase_slope_displaces_the_echo_by_its_lines_over_the_centres_half_width(lines):
+    coils = torch.exp(2j * torch.pi * lines * torch.arange(48) / 48) * torch.tensor([1, 2j]).view(1, 2, 1, 1)
+    mask = (torch.fft.fftfreq(48, 1 / 48).abs() < 4) | (torch.arange(48) % 8 == 0)
+    found = echo_displacement(coils.expand(-1, -1, 8, -1), mask.float().view(1, 1, -1))
+    np.testing.assert_allclose(found, abs(lines) / 4, atol=1e-4)
 
 
 @pytest.fixture

@@ -19,7 +19,13 @@ from napari_uqrecon.mri.compression import mixed
 from napari_uqrecon.mri.encoding import Encoding
 from napari_uqrecon.mri.lines import power_of
 from napari_uqrecon.mri.measurement import Measurement
-from napari_uqrecon.networks.evidence import aliasing_exposure, half_images, sampling_density, thinly_sampled_content
+from napari_uqrecon.networks.evidence import (
+    aliasing_exposure,
+    echo_displacement,
+    half_images,
+    sampling_density,
+    thinly_sampled_content,
+)
 from napari_uqrecon.networks.layers import as_features, as_pixels
 from napari_uqrecon.networks.reconstruction import PhysicsNetwork, Reconstruction
 from napari_uqrecon.networks.thresholded_unet import ThresholdedUnet
@@ -43,6 +49,7 @@ class Design(NamedTuple):
     n_weight_sets: int
     whitens: bool
     follows_phase: bool
+    shows_echoes: bool
     most_noise: float | None
 
 
@@ -105,6 +112,9 @@ class AdaptiveCsNet(PhysicsNetwork):
             evidence["half_images"] = 5 * half_images(first)
             if self.design.follows_phase:
                 evidence["partial_share"] = facts[2].expand_as(magnitude)
+            if self.design.shows_echoes:
+                seen = (encoding.maps[:, middle, 0], coils)
+                evidence["echoes"] = 2 * torch.cat([echo_displacement(one, encoding.mask[:, 0, 0]) for one in seen], 1)
             passed = memory[:, : N_PASSED_FEATURES * self.design.patch**2]
             features = {"memory": as_pixels(passed, self.design.patch, magnitude.shape[2:])} | features
         whole = Reconstruction(

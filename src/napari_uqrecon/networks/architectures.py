@@ -120,6 +120,7 @@ class AdaptiveCsArchitecture(Architecture):
     whitens: bool = False  # the coils' noise
     least_wrapped: Annotated[float, Field(ge=0, le=1)] = 0.0  # with less of the signal wrapped, one set of maps serves
     follows_phase: bool = False  # trusts real and imaginary parts apart, and so can fill in partial Fourier
+    shows_echoes: bool = False  # tells the error networks where steep phase may have cost signal
     most_noise: Annotated[float, Field(gt=0)] | None = None  # in deviations of the image; noisier slices are dimmed
 
     def build(self, spec: "NetworkSpec") -> "nn.Module":
@@ -131,7 +132,7 @@ class AdaptiveCsArchitecture(Architecture):
 
     @property
     def n_evidence(self) -> int:
-        return 15 + self.follows_phase
+        return 15 + self.follows_phase + 2 * self.shows_echoes
 
     def sees(self, sampling: Sampling) -> Sampling:
         return sampling.by_columns.completed if self.follows_phase else sampling.by_columns

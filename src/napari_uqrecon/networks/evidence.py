@@ -1,5 +1,7 @@
 """Maps that show what the mask, the coils or motion can have done to an image."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -57,3 +59,16 @@ def half_images(image: Tensor) -> Tensor:
     halves = torch.stack([frequencies, -frequencies])[:, None].clamp(0, 1)
     right, left = torch.fft.ifft(torch.fft.fft(image) * halves).abs().split(1, dim=1)
     return torch.cat([right + left, 2 * (right - left)], dim=1)
+
+
+def echo_displacement(coils: Tensor, mask: Tensor) -> Tensor:
+    """(item, 1, row, column): how far the phase's slope moves each place's echo, with 1 at the sampled centre's edge.
+
+    Signal whose echo leaves the centre is lost, and looks like a dark place. `coils` is (item, coil, row, column),
+    and `mask` (item, 1 or row, column) in FFT order.
+    """
+    width = coils.shape[3]
+    turns = (coils.roll(-1, 3) * coils.conj()).sum(1, keepdim=True)
+    real, imaginary = (functional.avg_pool2d(part, 5, 1, 2) for part in (turns.real, turns.imag))
+    half_width = mask[:, 0, : width // 2].cumprod(1).sum(1).clamp(min=1).view(-1, 1, 1, 1)
+    return torch.atan2(imaginary, real + 1e-6).abs() * width / (2 * math.pi * half_width)

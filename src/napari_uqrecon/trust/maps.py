@@ -88,7 +88,8 @@ class Calibrated:
         if over:
             assert measurement.sampling is not None
             theirs = over(found["reconstruction"] * np.float32(deviation), zero_filled)
-            found = checked_maps(found, theirs / np.float32(deviation or np.inf), self.for_images, measurement.sampling)
+            unit = np.float32(deviation or np.inf)
+            found = checked_maps(found, theirs / unit, zero_filled / unit, self.for_images, measurement.sampling)
         squared_error, image, sums = found.pop("squared_error", None), found["reconstruction"], None
         if squared_error is not None and deviation:
             tissue = Tissue.of(image[None], measurement.n_coils).in_slice(image)

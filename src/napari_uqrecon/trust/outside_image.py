@@ -17,11 +17,12 @@ from napari_uqrecon.mri.planting import disc
 from napari_uqrecon.trust.scales import MOST_PIXELS_A_SLICE, ImageScales
 
 TO_DEVIATION = (np.pi / 2) ** 0.5  # from a Gaussian's mean absolute value
+ALLOWED_REACH = 0.5  # of our interval, by which a spot may differ; much of our own error is in any image
 TYPICAL_REACH = 0.9  # of a small spot's contrast over the expected error, for a model that does not predict it
 
 
 def checked_maps(
-    maps: Mapping[str, Floats], image: Floats, scales: ImageScales, sampling: Sampling
+    maps: Mapping[str, Floats], image: Floats, zero_filled: Floats, scales: ImageScales, sampling: Sampling
 ) -> dict[str, Floats]:
     """From our own (row, column) maps of one slice. The interval is still where the truth should lie."""
     ours, spread = maps["reconstruction"], np.float32(scales.spread)
@@ -46,14 +47,17 @@ def checked_maps(
     for name in {"total_variance", "bias_noise_variance", "bias_variance", "squared_error"} & set(found):
         found[name] += gap**2
     reach = found.get(REACHES[LESION_DIAMETER], TYPICAL_REACH * ndimage.gaussian_filter(maps["expected_error"], 2))
-    return found | {"contradiction": _contradiction(image - best, reach, sampling)}
+    return found | {"contradiction": _contradiction(image - best, zero_filled - best, reach, sampling)}
 
 
-def _contradiction(difference: Floats, reach: Floats, sampling: Sampling) -> Floats:
-    """A small spot's contrast that differs from ours by more than its interval, and in the measured centre too.
+def _contradiction(difference: Floats, aliasing: Floats, reach: Floats, sampling: Sampling) -> Floats:
+    """A small spot's contrast that differs from ours, in the measured centre of k-space too.
 
-    Mere blur and aliasing leave the centre of k-space as it was measured. A painted or erased spot does not.
+    `aliasing` is the zero-filled image less ours. An image may have kept any share of that without contradicting the
+    data. Further blur and aliasing leave the centre as it was measured, and a painted or erased spot does not.
     """
+    kept = np.float32(np.clip(np.vdot(difference, aliasing) / max(np.vdot(aliasing, aliasing), 1e-30), 0, 1))
+    difference, allowance = difference - kept * aliasing, ALLOWED_REACH * (1 - kept) * reach
     offsets = np.arange(-(middle := 3 * LESION_DIAMETER), middle + 1)
     spot, blurred = (
         ndimage.gaussian_filter(one, sampling.centre_blur)
@@ -61,7 +65,7 @@ def _contradiction(difference: Floats, reach: Floats, sampling: Sampling) -> Flo
     )
     seen = contrast_map(blurred, LESION_DIAMETER) / np.float32(contrast_map(spot, LESION_DIAMETER)[middle, middle])
     contrast = contrast_map(difference, LESION_DIAMETER)
-    return np.maximum(np.minimum(np.abs(contrast), np.sign(contrast) * seen) - reach, 0).astype(np.float32)
+    return np.maximum(np.minimum(np.abs(contrast), np.sign(contrast) * seen) - allowance, 0).astype(np.float32)
 
 
 def image_sample(maps: Mapping[str, Floats], image: Floats, reference: Floats, tissue: Flags, seed: int) -> Floats:
