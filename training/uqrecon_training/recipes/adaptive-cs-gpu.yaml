@@ -3,7 +3,7 @@ methods: [two-stage, distilled, quantile]
 seed: 8  # holds out a brain at two contrasts, a whole head, a spine, an abdomen, a prostate and 11 hearts
 backbone:
   {name: adaptive-cs, blocks: 6, weight_sets: 2, channels: 48, pools: 1, patch: 2, activation: silu, solver_steps: 4,
-   coils: 10, row_coils: 6, whitens: true, least_wrapped: 0.004, follows_phase: true, most_noise: 1.0}
+   coils: 10, row_coils: 6, whitens: true, least_wrapped: 0.004, follows_phase: true, shows_echoes: true, most_noise: 1.0}
 error_network: {name: context, channels: 32, pools: 2, patch: 2, activation: silu}
 answers_network: {name: context, channels: 40, pools: 2, patch: 2, activation: silu}
 motion_network: {name: context, channels: 24, pools: 2, patch: 2, activation: silu}
@@ -31,7 +31,7 @@ data:
     wrapped: 0.2
     irregular_coils: 0.6
     pulsation: 0.3
-    gradient_echo: 0.3
+    gradient_echo: 0.45
     noisy_coil: 0.08
     measured_coils: 0.15
 calibration:

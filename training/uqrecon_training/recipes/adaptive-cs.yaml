@@ -4,7 +4,7 @@ methods: [two-stage, distilled, quantile]
 seed: 8  # holds out a brain at two contrasts, a whole head, a spine, an abdomen, a prostate and 11 hearts
 backbone:
   {name: adaptive-cs, blocks: 6, weight_sets: 2, channels: 32, pools: 1, solver_steps: 5, coils: 10, row_coils: 6,
-   whitens: true, least_wrapped: 0.004, follows_phase: true, most_noise: 1.0}
+   whitens: true, least_wrapped: 0.004, follows_phase: true, shows_echoes: true, most_noise: 1.0}
 error_network: {name: context, channels: 16, pools: 3}
 data:
   parts: {brain: 9, knee: 4, spine: 2, body: 3, heart: 2}
@@ -29,7 +29,7 @@ data:
     wrapped: 0.2
     irregular_coils: 0.6
     pulsation: 0.3
-    gradient_echo: 0.3
+    gradient_echo: 0.45
     noisy_coil: 0.08
     measured_coils: 0.15
 calibration:
