@@ -149,7 +149,9 @@ def test_an_image_is_solved_as_each_of_its_rows_would_be():
 
 
 def test_past_its_limit_noise_changes_only_the_scale_of_what_the_blocks_see():
-    backbone = AdaptiveCsArchitecture(blocks=2, channels=8, pools=1, solver_steps=2, most_noise=0.1, activation="silu")
+    backbone = AdaptiveCsArchitecture(
+        blocks=2, channels=8, pools=1, solver_steps=2, most_noise=0.1, activation="hardswish"
+    )
     network, kspace = NetworkSpec(architecture=backbone).build(), make_kspace((1, 4, 48, 48), noise=0.3)[0]
     quiet = backbone.measure([[kspace]], sampling_of(column_mask(48)), (48, 48))
     assert quiet.white_noise > 0.1

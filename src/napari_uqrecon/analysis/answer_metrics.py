@@ -13,6 +13,7 @@ from napari_uqrecon.io.quality import Quality
 
 if TYPE_CHECKING:
     from napari_uqrecon.inference.predictor import Predictor
+    from napari_uqrecon.methods.shared import SharedWork
 
 STANDING_OUT = 0.1  # the share of a slice's spots with the most contrast
 
@@ -48,13 +49,14 @@ def quality_metrics(quality: Quality | None, true: dict[str, float]) -> dict[str
     return found
 
 
-def trial_metrics(predictors: Sequence["Predictor"], index: int, tissue: Flags) -> list[dict[str, float]]:
+def trial_metrics(
+    predictors: Sequence["Predictor"], index: int, tissue: Flags, shared: "SharedWork"
+) -> list[dict[str, float]]:
     """For methods that have answers and share a backbone and a mask, on one slice of a fully sampled scan."""
-    from napari_uqrecon.methods.shared import SharedWork
     from napari_uqrecon.trust.trials import Trial
 
-    first, shared, found = predictors[0], SharedWork(), []
-    measurement, rng = first.measure([index]), np.random.default_rng(index)
+    first, found = predictors[0], []
+    measurement, rng = first.measure([index], shared), np.random.default_rng(index)
     trial = Trial.of(first.card.backbone, first.kspaces(index), measurement, first.volume.acquired, rng)
     for predictor in predictors:
         estimate = predictor.estimate(measurement, shared)

@@ -26,6 +26,7 @@ from napari_uqrecon.io.map_kinds import percent_maps
 from napari_uqrecon.io.output import Output, OvertakenError
 from napari_uqrecon.io.schema import StoredSchema
 from napari_uqrecon.io.volume import Volume
+from napari_uqrecon.methods.shared import SharedWork
 from napari_uqrecon.mri.masks import sampling_for
 from napari_uqrecon.mri.reference import read_reference, reference_reader, target_fault
 
@@ -154,10 +155,12 @@ class Evaluation:
                     scorers[model.start(volume, method, acceleration, self.mask, self.seed)] = Scorer(truth)
                 except UqreconError as error:
                     refusals.append(f"{error} ({method} on {model.name})")
+            tried_index, shared = int(truth.tissue.sum(axis=(1, 2)).argmax()) if truth else 0, SharedWork()
             if scorers:
-                fill(scorers, range(volume.n_slices), refusals=refused)
+                fill(scorers, [index for index in range(volume.n_slices) if index != tried_index], refusals=refused)
+                fill(scorers, [tried_index], shared, refused)
             refusals += [f"{error} ({one.provenance().method_label})" for one, error in refused.items()]
-            tried = _trials([one for one in scorers if one not in refused], truth)
+            tried = _trials([one for one in scorers if one not in refused], truth, tried_index, shared)
             scores += [self._score(one, scorers[one], metrics) for one, metrics in tried.items()]
         for folder in self._result_folders if truth else ():
             assert truth is not None
@@ -213,14 +216,15 @@ class Evaluation:
             return None
 
 
-def _trials(predictors: Sequence[Predictor], truth: Truth | None) -> dict[Predictor, dict[str, float]]:
-    """Each method's survival and noise against a trial, on the slice with the most tissue."""
+def _trials(
+    predictors: Sequence[Predictor], truth: Truth | None, index: int, shared: SharedWork
+) -> dict[Predictor, dict[str, float]]:
+    """Each method's survival and noise against a trial on one slice, whose reconstructions `shared` holds."""
     found: dict[Predictor, dict[str, float]] = {predictor: {} for predictor in predictors}
     if truth and truth.tissue.any():
-        index = int(truth.tissue.sum(axis=(1, 2)).argmax())
         answering = (one for one in predictors if one.calibrated.answers and one.volume.sampling is None)
         for alike in (list(group) for _, group in groupby(answering, lambda one: one.card.backbone)):
-            found |= zip(alike, trial_metrics(alike, index, truth.tissue[index]), strict=True)
+            found |= zip(alike, trial_metrics(alike, index, truth.tissue[index], shared), strict=True)
     return found
 
 

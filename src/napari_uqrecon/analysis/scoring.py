@@ -80,9 +80,10 @@ class Scorer:
         in_tissue = {f"tissue_{name}": value for name, value in tissue.items()}
         return self._images["reconstruction"].metrics() | whole | contrasts | zero_filled | in_tissue
 
-    def score(self, made: Provenance, **more: Any) -> Score:
-        sums: dict[str, Any] = {"metrics": self.metrics(), "alpha": self.alpha, "curves": self.curves()}
-        return Score(made=made, slice_errors=self.slice_errors, **(sums | more))
+    def score(self, made: Provenance, metrics: dict[str, float], **more: Any) -> Score:
+        return Score(
+            made=made, metrics=metrics, alpha=self.alpha, curves=self.curves(), slice_errors=self.slice_errors, **more
+        )
 
     def curves(self) -> Curves | None:
         return self._tissue.curves() if self._truth and self._has_maps else None

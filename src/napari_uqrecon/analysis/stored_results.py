@@ -84,7 +84,7 @@ def score_stored(folder: Path, volume: Volume, samplings: Sequence[Sampling], tr
         version=made.version if made else "",
         warnings=tuple(warnings),
     )
-    return scorer.score(described, n_parameters=None, seconds_per_slice=np.nan)
+    return scorer.score(described, scorer.metrics(), n_parameters=None, seconds_per_slice=np.nan)
 
 
 def _is_ours(path: Path) -> bool:

@@ -17,6 +17,7 @@ from napari_uqrecon.io.arrays import Complexes, Floats, display_bright
 from napari_uqrecon.io.errors import UqreconError, is_lack_of_memory
 from napari_uqrecon.io.prediction import Prediction, Provenance, SliceMaps, result_output, writing_result
 from napari_uqrecon.io.sampling import Sampling
+from napari_uqrecon.io.side_by_side import side_by_side
 from napari_uqrecon.io.volume import Volume
 from napari_uqrecon.methods.base import Estimate
 from napari_uqrecon.methods.shared import SharedWork
@@ -118,7 +119,7 @@ class Predictor:
         return (shared or SharedWork()).once(
             (*indices, backbone, sampling.measured.tobytes(), keeps_kspace, device),
             lambda: backbone.measure(
-                map(self.kspaces, indices), sampling, self.volume.image_shape, keeps_kspace, device
+                side_by_side(self.kspaces, indices), sampling, self.volume.image_shape, keeps_kspace, device
             ),
         )
 

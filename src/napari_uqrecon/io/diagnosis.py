@@ -100,9 +100,10 @@ def _noisy_coil(kspace: Complexes, measured: Flags) -> str | None:
     rows = np.flatnonzero(kspace.any(axis=(0, 2)))
     n_outer = max(len(rows) // 16, 1)
     edge = np.sqrt((np.abs(kspace[:, np.r_[rows[:n_outer], rows[-n_outer:]]]) ** 2).sum(axis=(1, 2)))
-    coil, peaks = int(edge.argmax()), np.abs(kspace).max(axis=(1, 2))
-    if len(kspace) < 3 or not (others := np.delete(edge, coil).max()):
+    coil = int(edge.argmax())
+    if len(kspace) < 3 or not 0 < NOISY_COIL * (others := np.delete(edge, coil).max()) < edge[coil]:
         return None
+    peaks = np.abs(kspace).max(axis=(1, 2))
     if edge[coil] > NOISY_COIL * others * max(peaks[coil] / np.delete(peaks, coil).max(), 1):
         return f"Coil {coil} has {edge[coil] / others:.0f} times the noise of the others. Is it broken? Leave it out."
     return None

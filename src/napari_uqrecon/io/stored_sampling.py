@@ -27,6 +27,10 @@ class Acquisition:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
+    def centred(self, kspace: Complexes) -> Complexes:
+        """(coil, row, column), after the shift."""
+        return np.roll(kspace, self.shift, (1, 2)) if any(self.shift) else kspace
+
     def sampling(self, nominal_acceleration: float | None) -> Sampling:
         """After the shift."""
         mask, held = (np.roll(p, self.shift[-p.ndim :], range(p.ndim)) for p in (self.mask, self.held))

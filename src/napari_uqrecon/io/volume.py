@@ -122,7 +122,7 @@ class Volume:
             kspace, found = self.stored.read_kspace(index), self._found
             check_slice(kspace, index, found.held if self.sampling else columns_of(found.held))
         self._slice_digests[int(index) % self.n_slices] = xxhash.xxh3_64_intdigest(kspace.data)
-        return np.roll(kspace, found.shift, (1, 2)) if any(found.shift) else kspace
+        return found.centred(kspace)
 
     def read_target(self, index: int) -> Floats:
         """(row, column) float32 of the stored target."""
@@ -163,8 +163,9 @@ def volume_of(scan: StoredScan, path: Path, stamp: str = "") -> Volume:
             raise UqreconError("the mask is empty")
         kspace, magnitude = _first_signal(scan)
         found = find_acquisition(magnitude, scan.mask)
-        unit = np.where(found.held, kspace, 0)
-        unit /= np.where(found.held, magnitude, 0).max()
+        samples_id, unit = content_id(kspace), kspace
+        unit[:, np.broadcast_to(~found.held, magnitude.shape)] = 0
+        unit.view(np.float32)[:] /= np.where(found.held, magnitude, 0).max()
         if may_have_coils_last(scan.shape) and diagnosis.peakedness(unit, 2) < diagnosis.MOST_FLAT:
             raise UqreconError(f"k-space as (slice, coil, row, column) is {scan.shape}, with no echo. {COILS_LAST}")
         if axes := diagnosis.axes_without_echo(unit):
@@ -177,11 +178,9 @@ def volume_of(scan: StoredScan, path: Path, stamp: str = "") -> Volume:
         if not axes:
 
             def centred(index: int) -> Complexes:
-                return np.roll(np.nan_to_num(scan.read_kspace(index), posinf=0, neginf=0), found.shift, (1, 2))
+                return found.centred(np.nan_to_num(scan.read_kspace(index), posinf=0, neginf=0))
 
-            doubts = diagnosis.doubts_about(
-                np.roll(unit, found.shift, (1, 2)), sampling.measured, scan.shape[0], centred
-            )
+            doubts = diagnosis.doubts_about(found.centred(unit), sampling.measured, scan.shape[0], centred)
         image_shape = _crop_shape(scan.image_shape, scan.shape[2:])
         is_whole = not scan.image_shape or image_shape[0] <= scan.image_shape[0]
         return Volume(
@@ -197,7 +196,7 @@ def volume_of(scan: StoredScan, path: Path, stamp: str = "") -> Volume:
             notes=(*scan.notes, *found.notes),
             warnings=tuple(dict.fromkeys((*scan.warnings, *found.warnings, *doubts))),
             is_in_doubt=bool(doubts or found.warnings),
-            content_id=content_id(kspace),
+            content_id=samples_id,
             stamp=stamp,
             _found=found,
         )

@@ -1,7 +1,7 @@
 """What was measured of a batch of slices, as every backbone, method and stage takes it."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Self
@@ -13,6 +13,7 @@ from torch import Tensor
 
 from napari_uqrecon.io.arrays import Complexes, Floats
 from napari_uqrecon.io.sampling import Sampling
+from napari_uqrecon.io.side_by_side import side_by_side
 from napari_uqrecon.mri import compression
 from napari_uqrecon.mri.batched import Batched
 from napari_uqrecon.mri.compression import CoilLimits, VirtualCoils
@@ -61,14 +62,15 @@ class Measurement(Batched):
 
     @classmethod
     def of(
-        cls, items: Iterable[Neighbours], sampling: Sampling, image_shape: tuple[int, int], device: torch.device = CPU
+        cls, items: Sequence[Neighbours], sampling: Sampling, image_shape: tuple[int, int], device: torch.device = CPU
     ) -> Self:
         """No unsampled value gets into it. The measured lines go to the device at once, and the rest is done there."""
         if sampling.is_transposed:
-            items, image_shape = ([kspace.swapaxes(1, 2) for kspace in item] for item in items), image_shape[::-1]
-        lines = [[torch.from_numpy(sampling.take_lines(kspace)) for kspace in item] for item in items]
-        flat, n_items = [one for item in lines for one in item], len(lines)
-        kspace = (torch.stack(flat) if len(flat) > 1 else flat[0][None]).unflatten(0, (n_items, -1)).to(device)
+            items, image_shape = [[kspace.swapaxes(1, 2) for kspace in item] for item in items], image_shape[::-1]
+        n_items, shape = len(items), (*items[0][0].shape[:2], len(sampling.measured_columns))
+        lines = np.empty((n_items, len(items[0]), *shape), np.complex64)
+        side_by_side(lambda at: np.stack([*map(sampling.take_lines, items[at])], out=lines[at]), range(n_items))
+        kspace = torch.from_numpy(lines).to(device)
         levels = levels_of(kspace[:, kspace.shape[1] // 2], sampling, image_shape)
         mean = levels.image.mean((1, 2, 3), keepdim=True)
         # A flat image, such as one spike gives, must not pass for an empty slice with no error.

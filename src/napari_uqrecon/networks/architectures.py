@@ -1,6 +1,6 @@
 """Descriptions of networks, as recipes and model folders store them. torch is imported only to build one."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import Field
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 Channels = Annotated[int, Field(ge=1, le=512)]
 Pools = Annotated[int, Field(ge=1, le=6)]
 Patch = Literal[1, 2]  # the side of the squares of pixels that the convolutions take as one
-Activation = Literal["leaky-relu", "silu"]
+Activation = Literal["leaky-relu", "hardswish"]
 
 
 class Architecture(Schema):
@@ -48,7 +48,7 @@ class Architecture(Schema):
 
     def measure(
         self,
-        items: Iterable[Sequence[Complexes]],
+        items: Sequence[Sequence[Complexes]],
         sampling: Sampling,
         image_shape: tuple[int, int],
         keeps_kspace: bool = False,

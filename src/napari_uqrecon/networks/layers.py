@@ -35,9 +35,9 @@ def stem(n_inputs: int, n_outputs: int, patch: int) -> nn.Sequential:
 
 def activated(network: nn.Module, name: str) -> nn.Module:
     """A network of the layers above, with this activation in place of the leaky ReLU."""
-    for layers in [module for module in network.modules() if isinstance(module, nn.Sequential) and name == "silu"]:
+    for layers in [module for module in network.modules() if isinstance(module, nn.Sequential) and name == "hardswish"]:
         for index in [index for index, layer in enumerate(layers) if isinstance(layer, nn.LeakyReLU)]:
-            layers[index] = nn.SiLU(inplace=True)
+            layers[index] = nn.Hardswish(inplace=True)
     return network
 
 

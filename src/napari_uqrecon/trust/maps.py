@@ -11,6 +11,7 @@ from torch import Tensor
 from napari_uqrecon.io.arrays import Floats
 from napari_uqrecon.io.contrast import REACHES
 from napari_uqrecon.io.map_kinds import KINDS
+from napari_uqrecon.io.side_by_side import side_by_side
 from napari_uqrecon.methods.base import Estimate
 from napari_uqrecon.mri.measurement import ABSENT, Measurement
 from napari_uqrecon.trust.fit_check import FitRanges, Readings
@@ -54,12 +55,15 @@ class Calibrated:
         maps = self._widened_maps(measurement, raw) | {"image": measurement.image}
         stacked = measurement.as_stored(torch.cat(list(maps.values()), dim=1)).contiguous().cpu()
         levels = replace(measurement, image=ABSENT).map(Tensor.cpu)
-        odds, finished = raw.motion[0].tolist() if raw.motion else [None] * len(stacked), []
-        for item, (*planes, image) in enumerate(stacked):
+        odds = raw.motion[0].tolist() if raw.motion else [None] * len(stacked)
+
+        def finished(item: int) -> FinishedSlice:
+            *planes, image = stacked[item]
             one = replace(levels.item(item), image=measurement.as_stored(image)[None, None])
             found = {name: plane.numpy() for name, plane in zip(maps, planes, strict=False)}
-            finished.append(self._finished(one, found, Readings.of(one, odds[item]), overs[item] if overs else None))
-        return finished
+            return self._finished(one, found, Readings.of(one, odds[item]), overs[item] if overs else None)
+
+        return side_by_side(finished, range(len(stacked)))
 
     def _widened_maps(self, measurement: Measurement, raw: Estimate) -> dict[str, Tensor]:
         """In normalised units, and widened where the fit check calls for it."""

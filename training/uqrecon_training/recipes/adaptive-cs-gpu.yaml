@@ -2,11 +2,11 @@
 methods: [two-stage, distilled, quantile]
 seed: 8  # holds out a brain at two contrasts, a whole head, a spine, an abdomen, a prostate and 11 hearts
 backbone:
-  {name: adaptive-cs, blocks: 6, weight_sets: 2, channels: 48, pools: 1, patch: 2, activation: silu, solver_steps: 4,
+  {name: adaptive-cs, blocks: 6, weight_sets: 2, channels: 48, pools: 1, patch: 2, activation: hardswish, solver_steps: 4,
    coils: 10, row_coils: 6, whitens: true, least_wrapped: 0.004, follows_phase: true, shows_echoes: true, most_noise: 1.0}
-error_network: {name: context, channels: 32, pools: 2, patch: 2, activation: silu}
-answers_network: {name: context, channels: 40, pools: 2, patch: 2, activation: silu}
-motion_network: {name: context, channels: 24, pools: 2, patch: 2, activation: silu}
+error_network: {name: context, channels: 32, pools: 2, patch: 2, activation: hardswish}
+answers_network: {name: context, channels: 40, pools: 2, patch: 2, activation: hardswish}
+motion_network: {name: context, channels: 24, pools: 2, patch: 2, activation: hardswish}
 data:
   parts: {brain: 9, knee: 4, spine: 2, body: 3, heart: 2}
   masks:

@@ -45,7 +45,12 @@ def bart_array(data: Path, header: Path) -> StoredArray:
 
 
 def hdf5_array(path: Path, dataset: h5py.Dataset, is_reversed: bool = False) -> StoredArray:
-    return StoredArray(partial(_dataset, path, dataset.name), dataset.shape, dataset.dtype, is_reversed)
+    """One that lies in the file as it would in memory is mapped, since h5py lets only one thread read at a time."""
+    opened, offset = partial(_dataset, path, dataset.name), dataset.id.get_offset()
+    is_whole = offset is not None and dataset.id.get_storage_size() == dataset.nbytes > 0
+    if is_whole and dataset.dtype.kind == "c" and dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype):
+        opened = partial(_mapped, path, dataset.dtype, offset, dataset.shape)
+    return StoredArray(opened, dataset.shape, dataset.dtype, is_reversed)
 
 
 def matlab_arrays(path: Path, key: str | None) -> dict[str, StoredArray]:
