@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from threading import Thread
 
 import numpy as np
 from OpenGL import GL
@@ -16,6 +17,7 @@ from qtpy.QtCore import QEventLoop, QTimer
 from qtpy.QtWidgets import QApplication
 
 from napari_uqrecon.inference.card import find_model
+from napari_uqrecon.inference.loading import require_torch
 from napari_uqrecon.mri.sample import sample_path
 from napari_uqrecon.viewer.app import WINDOW_SIZE, open_window, settle
 from napari_uqrecon.viewer.canvas import Canvas
@@ -70,11 +72,14 @@ def main() -> None:
     parser.add_argument("--size", default="knee", choices=SIZES)
     size = parser.parse_args().size
     paths = [scan(size), scan(size, SIZES[size][0][0] // 2)]
+    Thread(target=require_torch).start()  # as `uqrecon view` does
+    start = time.perf_counter()
     viewer, review, compare = open_window(WINDOW_SIZE)
     canvas = review.canvas
     settle(review)
 
-    print("new window, with torch still to load:", opening(review, partial(review.open_paths, paths)))
+    print(f"the window opens in {time.perf_counter() - start:.2f} s")
+    print("new window:", opening(review, partial(review.open_paths, paths)))
     settle(review)
     print("next scan, prepared ahead:", opening(review, partial(review.step_scan, 1)))
     review.chooser.acceleration.value = 8

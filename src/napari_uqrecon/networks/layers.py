@@ -54,12 +54,12 @@ def as_pixels(features: Tensor, patch: int, shape: Sequence[int]) -> Tensor:
 def as_features(maps: Sequence[Tensor], change: Callable[[Tensor], Tensor] = lambda part: part) -> Tensor:
     """(item, channel, row, column) maps, joined in the type and layout that convolutions take.
 
-    Each is changed and rounded by itself, while it is in the cache.
+    Each is changed and rounded by itself, and each row is transposed by itself, while it is in the cache.
     """
     kind, shape = maps[0].device.type, maps[0].shape[2:]
     dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else maps[0].dtype
-    joined = torch.cat([change(part).to(dtype).expand(-1, -1, *shape) for part in maps], dim=1)
-    return joined.contiguous(memory_format=torch.channels_last)
+    by_row = torch.cat([change(part).to(dtype).expand(-1, -1, *shape).transpose(1, 2) for part in maps], dim=2)
+    return by_row.mT.contiguous().permute(0, 3, 1, 2)
 
 
 class ChannelDropout(nn.Module):
