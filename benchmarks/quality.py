@@ -58,7 +58,7 @@ def scans(model: uq.Model, volumes: list[uq.Volume], options: argparse.Namespace
 
 def fit_check(model: uq.Model, volumes: list[uq.Volume], options: argparse.Namespace) -> None:
     """Each slice is judged alone, as a one-slice scan would be."""
-    rng, flagged, covered = np.random.default_rng(0), defaultdict(list), defaultdict(list)
+    rng, cases = np.random.default_rng(0), defaultdict(list)
     masks = ("random", "equispaced_fraction")
     for volume, acceleration, mask in product(volumes, ACCELERATIONS, masks):
         predictor, reference = model.start(volume, options.methods[0], acceleration, mask), uq.read_reference(volume)
@@ -74,12 +74,18 @@ def fit_check(model: uq.Model, volumes: list[uq.Volume], options: argparse.Names
                 measurement = backbone.measure([kspaces], predictor.sampling, volume.image_shape)
                 ((maps, notes),) = predictor.calibrated.slices(measurement, predictor.estimate(measurement))
                 inside = (maps["lower"] <= reference[index]) & (reference[index] <= maps["upper"])
+                error, ranges = np.abs(maps["reconstruction"] - reference[index]), predictor.calibrated.ranges
+                found = [bool(ranges.warnings([notes.readings])), ranges.has_moved([notes.readings]), np.nan, np.nan]
+                if tissue.any():
+                    found[2:] = inside[tissue].mean(), maps["expected_error"][tissue].mean() / error[tissue].mean()
                 for key in {kind, "any motion" if kind in MOTIONS else kind}:
-                    flagged[key].append(bool(predictor.calibrated.ranges.warnings([notes.readings])))
-                    covered[key].append(inside[tissue].mean() if tissue.any() else np.nan)
-    for kind, found in sorted(flagged.items()):
-        coverage = np.nanmean(covered[kind])
-        print(f"{kind:<12}{sum(found):>4} of {len(found):<4} flagged, {np.mean(found):.0%}; coverage {coverage:.2f}")
+                    cases[key].append(found)
+    print("| | Cases | Any warning | Taken for moved | Coverage | Predicted / true error: least, median, most |")
+    for kind, found in sorted(cases.items()):
+        warned, moved, coverage, ratio = np.array(found).T
+        ratios = ", ".join(f"{value:.2f}" for value in np.nanquantile(ratio, [0, 0.5, 1]))
+        counts = f"{len(found)} | {warned.sum():.0f} | {moved.sum():.0f}"
+        print(f"| {kind} | {counts} | {np.nanmean(coverage):.2f} | {ratios} |")
 
 
 def main() -> None:
