@@ -35,6 +35,10 @@ def all_kspace(volume):
         compound(KSPACE, ("real", "imag"), "<f8"),
         compound(KSPACE, ("imag", "real"), ">f4"),
         compound(KSPACE, ("Re", "Im")),
+        compound(KSPACE, ("i", "r")),
+        KSPACE.view({"names": ["r", "i"], "formats": ["<f4", "<f4"]}).astype(
+            {"names": ["r", "i"], "formats": ["<f4", "<f4"], "offsets": [4, 0]}
+        ),
         np.stack([KSPACE.real, KSPACE.imag], axis=-1),
         KSPACE[None],
         KSPACE[:, None],
@@ -46,10 +50,11 @@ def test_complex_storage_forms(tmp_path, stored):
     np.testing.assert_array_equal(all_kspace(uq.open_volume(write_raw(tmp_path / "a.h5", kspace=stored))), KSPACE)
 
 
-def test_compressed_matlab_file_with_an_odd_name(tmp_path):
+@pytest.mark.parametrize("storage", [{}, {"chunks": True}, {"compression": "gzip", "shuffle": True}])
+def test_matlab_file_with_an_odd_name(tmp_path, storage):
     path = tmp_path / "膝 scan é.H5"
     with h5py.File(path, "w", userblock_size=512) as file:
-        file.create_dataset("kspace", data=KSPACE, compression="gzip", shuffle=True)
+        file.create_dataset("kspace", data=KSPACE, **storage)
     assert find_files([tmp_path]) == [path]
     np.testing.assert_array_equal(all_kspace(uq.open_volume(path)), KSPACE)
 

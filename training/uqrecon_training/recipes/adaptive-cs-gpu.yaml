@@ -1,11 +1,11 @@
-# A wider model than the shipped one, on half-size features, sized for one GPU. It has not been trained.
+# A faster model than the shipped one, on half-size features, sized for one GPU. No weights of it ship.
 methods: [two-stage, distilled, quantile]
 seed: 8  # holds out a brain at two contrasts, a whole head, a spine, an abdomen, a prostate and 11 hearts
 backbone:
-  {name: adaptive-cs, blocks: 6, weight_sets: 2, channels: 48, pools: 1, patch: 2, activation: hardswish, solver_steps: 4,
+  {name: adaptive-cs, blocks: 5, weight_sets: 3, channels: 32, pools: 2, patch: 2, activation: hardswish, solver_steps: 4,
    coils: 10, row_coils: 6, whitens: true, least_wrapped: 0.004, follows_phase: true, shows_echoes: true, most_noise: 1.0}
-error_network: {name: context, channels: 32, pools: 2, patch: 2, activation: hardswish}
-answers_network: {name: context, channels: 40, pools: 2, patch: 2, activation: hardswish}
+error_network: {name: context, channels: 32, pools: 3, patch: 2, activation: hardswish}
+answers_network: {name: context, channels: 24, pools: 3, patch: 2, activation: hardswish}
 motion_network: {name: context, channels: 24, pools: 2, patch: 2, activation: hardswish}
 data:
   parts: {brain: 9, knee: 4, spine: 2, body: 3, heart: 2}
@@ -20,8 +20,8 @@ data:
   pools: {error: 8000}
   reuse: {fit: 6, distillation: 8, error: 16, motion: 14, answers: 20}
   pooled_rows: 192
-  rows: 64
-  error_rows: 128
+  rows: 96
+  error_rows: 160
   simulation:
     coil_counts: [1, 1, 1, 2, 3, 4, 4, 6, 8, 8, 8, 8, 12, 15, 16, 16]
     columns: [80, 384]
@@ -41,11 +41,11 @@ calibration:
   slices: 24
 training:
   steps: 200
-  batch_size: 32
+  batch_size: 24
   common_start: 48
   optimiser: muon
-  learning_rate: 0.0025
-  error_learning_rate: 0.002
+  learning_rate: 0.0015
+  error_learning_rate: 0.0012
   weight_decay: 0.1
   schedule: linear
   loss: log-rms
