@@ -23,7 +23,7 @@ class StoredScan:
     """Its functions hold no open file, and can be sent to another process."""
 
     shape: Shape
-    read_kspace: Callable[[int], Complexes]  # (coil, row, column), contiguous complex64
+    read_kspace: Callable[[int], Complexes]  # (coil, row, column), a contiguous complex64 copy that callers change
     image_shape: tuple[int, int] | None = None
     spacing_mm: Spacing | None = None
     affine: Floats | None = None  # (3, 4) from the whole grid's slice, row and column to the patient's LPS in mm
