@@ -2,6 +2,7 @@
 
 python benchmarks/quality.py scans FILE... [--model adaptive-cs] [--methods distilled] [--no-bart]
 python benchmarks/quality.py fit-check FILE... [--slices 3] [--repeats 1]
+python benchmarks/quality.py lost-signal FILE... [--slices 3]
 """
 
 import argparse
@@ -10,6 +11,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 
 import napari_uqrecon as uq
 from baselines import best_bart_images
@@ -22,6 +24,7 @@ from napari_uqrecon.trust.tissue import Tissue
 from uqrecon_training.simulation.motion import MOTIONS, with_motion
 
 ACCELERATIONS = (4, 8)
+MASKS = ("random", "equispaced_fraction")
 COLUMNS = {
     "zero_filled_psnr": "zero-filled",
     "psnr": "PSNR",
@@ -59,8 +62,7 @@ def scans(model: uq.Model, volumes: list[uq.Volume], options: argparse.Namespace
 def fit_check(model: uq.Model, volumes: list[uq.Volume], options: argparse.Namespace) -> None:
     """Each slice is judged alone, as a one-slice scan would be."""
     rng, cases = np.random.default_rng(0), defaultdict(list)
-    masks = ("random", "equispaced_fraction")
-    for volume, acceleration, mask in product(volumes, ACCELERATIONS, masks):
+    for volume, acceleration, mask in product(volumes, ACCELERATIONS, MASKS):
         predictor, reference = model.start(volume, options.methods[0], acceleration, mask), uq.read_reference(volume)
         rule, backbone = Tissue.of(reference, volume.n_coils), model.card.backbone
         for index in rng.permutation(volume.n_slices)[: options.slices]:
@@ -88,9 +90,34 @@ def fit_check(model: uq.Model, volumes: list[uq.Volume], options: argparse.Names
         print(f"| {kind} | {counts} | {np.nanmean(coverage):.2f} | {ratios} |")
 
 
+def lost_signal(model: uq.Model, volumes: list[uq.Volume], options: argparse.Namespace) -> None:
+    """At 8x, where the centre is narrowest. A loss is counted in the blurred image, in shares of bright tissue."""
+    rng, cases = np.random.default_rng(0), []
+    for volume, mask in product(volumes, MASKS):
+        predictor, reference = model.start(volume, options.methods[0], 8, mask), uq.read_reference(volume)
+        for index in rng.permutation(volume.n_slices)[: options.slices]:
+            measurement = predictor.measure([index])
+            ((maps, notes),) = predictor.calibrated.slices(measurement, predictor.estimate(measurement))
+            pair = np.stack([maps["reconstruction"], reference[index] - maps["reconstruction"]])
+            shown, lost = ndimage.gaussian_filter(pair, 0.02 * pair.shape[2], axes=(1, 2))
+            bright = np.quantile(shown, 0.97)
+            is_warned = any("lost signal" in one for one in predictor.calibrated.ranges.warnings([notes.readings]))
+            has_hole, has_loss = (
+                (lost > np.maximum(0.3 * bright, shown)).mean() > 0.02,
+                (lost > 0.2 * bright).mean() > 0.003,
+            )
+            cases.append(("a large hole" if has_hole else "a smaller loss" if has_loss else "no loss", is_warned))
+    for kind in sorted({kind for kind, _ in cases}):
+        warned = [is_warned for one, is_warned in cases if one == kind]
+        print(f"| {kind} | {sum(warned)} of {len(warned)} warned |")
+
+
+MEASURES = {"scans": scans, "fit-check": fit_check, "lost-signal": lost_signal}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=["scans", "fit-check"])
+    parser.add_argument("measure", choices=MEASURES)
     parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--model")
     parser.add_argument("--methods", nargs="+", default=["distilled"])
@@ -100,7 +127,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=1)
     options = parser.parse_args()
     volumes = [volume for volume in map(uq.open_volume, options.files) if volume.sampling is None]
-    (scans if options.measure == "scans" else fit_check)(uq.load_model(options.model), volumes, options)
+    MEASURES[options.measure](uq.load_model(options.model), volumes, options)
 
 
 if __name__ == "__main__":

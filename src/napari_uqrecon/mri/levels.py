@@ -10,16 +10,18 @@ from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.mri.lines import along_phase, along_readout, beside, power_of
 from napari_uqrecon.mri.noise import edge_covariance
 from napari_uqrecon.mri.spikes import spike_power
+from napari_uqrecon.mri.steepness import steepness_of
 
 
 class Levels(NamedTuple):
-    """Each is (item, 1, row or 1, column or 1). All but the first are root mean squares, in units of the `peak`."""
+    """Each is (item, 1, row or 1, column or 1). Those between the first and the last are in units of the `peak`."""
 
     peak: Tensor  # in the file's units, whose squares could leave float32's range
     image: Tensor
-    noise: Tensor  # over all coils
+    noise: Tensor  # root mean square over all coils, as the next two are
     missing: Tensor  # each row's unsampled signal, from its sampled neighbours
     spike: Tensor  # that spikes in k-space add to the image
+    steepness: Tensor  # of the phase, on its own coarse grid
 
 
 def levels_of(lines: Tensor, sampling: Sampling, shape: tuple[int, int]) -> Levels:
@@ -36,5 +38,5 @@ def levels_of(lines: Tensor, sampling: Sampling, shape: tuple[int, int]) -> Leve
         missing = (power_of(hybrid) * unsampled).sum(2)
     noise = edge_covariance(lines, power, sampling.frequencies, 0).diagonal(dim1=1, dim2=2).real.sum(1).float()
     spike = spike_power(power, sampling.measured_columns - n_columns // 2) / (n_rows * n_columns)
-    powers = (noise, missing / n_columns, spike)
-    return Levels(peak, image[:, None], *(one.sqrt().view(len(lines), 1, -1, 1) for one in powers))
+    noise, missing, spike = (one.sqrt().view(len(lines), 1, -1, 1) for one in (noise, missing / n_columns, spike))
+    return Levels(peak, image[:, None], noise, missing, spike, steepness_of(hybrid, sampling, shape[1]))

@@ -28,6 +28,7 @@ LEAST_CENTRE_LINES = 4
 AMPLE_CENTRE_LINES = 20  # however small a share of the lines they are
 MOST_SKIPPED_ROWS = 0.2
 LEAST_SPIKE = 0.002  # of bright tissue; weaker ones cannot be seen
+LEAST_LOST_AREA = 0.003  # of a slice
 FALSE_ALARMS = 0.02  # of the calibration slices, taken for moved
 LEAST_MOTION = 0.0  # log odds
 MOTION_RAMP = 2.0  # log odds past the limit, over which the widening grows from nothing to all
@@ -48,12 +49,13 @@ class Readings:
     noise: float
     spike: float
     motion: float | None  # log odds, if the model has a network for it
+    lost_area: float  # in which a dark place is likely to be lost signal
     is_empty: bool
     tissue: Tissue  # of this slice's zero-filled image alone
     body_level: float  # likewise
 
     @classmethod
-    def of(cls, measurement: "Measurement", motion: float | None = None) -> Self:
+    def of(cls, measurement: "Measurement", motion: float | None = None, lost_area: float = 0.0) -> Self:
         sampling = measurement.sampling
         assert sampling is not None
         image = measurement.zero_filled[0].numpy()
@@ -70,6 +72,7 @@ class Readings:
             noise=measurement.noise.item() / bright,
             spike=measurement.spike.item() / bright,
             motion=motion,
+            lost_area=lost_area,
             is_empty=not measurement.deviation,
             tissue=tissue,
             body_level=body_level(image[0]),
@@ -86,6 +89,7 @@ class FitRanges(Schema):
     least_centre_share: float
     most_noise: float
     most_motion: float | None = None
+    counts_lost_signal: bool = False  # in the maps; it is warned of either way
 
     @classmethod
     def spanning(cls, slices: Sequence[Readings]) -> Self:
@@ -95,6 +99,7 @@ class FitRanges(Schema):
         motion = [readings.motion for readings in slices if readings.motion is not None]
         return cls(
             most_motion=max(float(np.quantile(motion, 1 - FALSE_ALARMS)), LEAST_MOTION) if motion else None,
+            counts_lost_signal=True,
             accelerations=(min(accelerations), max(accelerations)),
             coils=(min(coils), max(coils)),
             column_masks=any(not readings.is_2d for readings in slices),
@@ -116,7 +121,8 @@ class FitRanges(Schema):
 
     def widens(self, readings: Readings) -> bool:
         is_odd = self.widening(readings.acceleration) > 1 or readings.spike > LEAST_SPIKE or self.sees_motion(readings)
-        return is_odd and not readings.is_empty
+        has_lost = self.counts_lost_signal and readings.lost_area > LEAST_LOST_AREA
+        return (is_odd or has_lost) and not readings.is_empty
 
     def has_moved(self, slices: Sequence[Readings]) -> bool:
         slices = _with_tissue(slices)
@@ -125,7 +131,7 @@ class FitRanges(Schema):
     def warnings(self, slices: Sequence[Readings], has_other_cause: bool = False) -> list[str]:
         """Why the maps of a scan, of which these slices have been seen, may not hold.
 
-        Where the file itself is in doubt, spikes and motion are not blamed.
+        Where the file itself is in doubt, spikes, motion and the phase are not blamed.
         """
         slices = [readings for readings in slices if not readings.is_empty]
         if not slices:
@@ -164,6 +170,11 @@ class FitRanges(Schema):
         if self.has_moved(slices):
             n_moved = sum(map(self.sees_motion, _with_tissue(slices)))
             found.append(f"There are ghosts like those of motion in {counted(n_moved, 'slice')}.")
+        if n_lost := sum(readings.lost_area > LEAST_LOST_AREA for readings in _with_tissue(slices)):
+            found.append(
+                f"Dark places may be lost signal in {counted(n_lost, 'slice')}: the phase around them is too steep "
+                "for the sampled centre of k-space."
+            )
         return found
 
 

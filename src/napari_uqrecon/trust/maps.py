@@ -15,6 +15,7 @@ from napari_uqrecon.io.side_by_side import side_by_side
 from napari_uqrecon.methods.base import Estimate
 from napari_uqrecon.mri.measurement import ABSENT, Measurement
 from napari_uqrecon.trust.fit_check import FitRanges, Readings
+from napari_uqrecon.trust.lost_signal import lost_signal
 from napari_uqrecon.trust.outside_image import checked_maps
 from napari_uqrecon.trust.quality import SliceSums
 from napari_uqrecon.trust.scales import AnswerScales, ImageScales, Scales
@@ -52,25 +53,31 @@ class Calibrated:
     ) -> list[FinishedSlice]:
         """A batch's maps, which come from the device in one piece. With `overs`, they are another image's."""
         measurement = measurement.without_coils().map(lambda tensor: tensor.to(raw.mean.device))
-        maps = self._widened_maps(measurement, raw) | {"image": measurement.image}
+        magnitude, error = raw.mean + measurement.mean * measurement.gain, raw.variance.sqrt() * self.scales.error
+        lost = lost_signal(magnitude, error, measurement.steepness)
+        maps = self._widened_maps(measurement, raw, lost.error) | {"image": measurement.image}
         stacked = measurement.as_stored(torch.cat(list(maps.values()), dim=1)).contiguous().cpu()
-        levels = replace(measurement, image=ABSENT).map(Tensor.cpu)
+        levels = replace(measurement, image=ABSENT, steepness=ABSENT).map(Tensor.cpu)
         odds = raw.motion[0].tolist() if raw.motion else [None] * len(stacked)
+        areas = lost.area.tolist()
 
         def finished(item: int) -> FinishedSlice:
             *planes, image = stacked[item]
             one = replace(levels.item(item), image=measurement.as_stored(image)[None, None])
             found = {name: plane.numpy() for name, plane in zip(maps, planes, strict=False)}
-            return self._finished(one, found, Readings.of(one, odds[item]), overs[item] if overs else None)
+            readings = Readings.of(one, odds[item], areas[item])
+            return self._finished(one, found, readings, overs[item] if overs else None)
 
         return side_by_side(finished, range(len(stacked)))
 
-    def _widened_maps(self, measurement: Measurement, raw: Estimate) -> dict[str, Tensor]:
+    def _widened_maps(self, measurement: Measurement, raw: Estimate, lost: Tensor) -> dict[str, Tensor]:
         """In normalised units, and widened where the fit check calls for it."""
         assert measurement.sampling is not None
         widening = self.ranges.widening(measurement.sampling.effective_acceleration)
         scales = self.scales.widened(widening)
         added = measurement.spike.square() / scales.variance
+        if self.ranges.counts_lost_signal:
+            added = added + (lost / scales.error).square()
         if raw.motion:
             # That network gives the error itself, which the method's own scale must not multiply.
             share, wanted = self.ranges.motion_share(raw.motion[0]), raw.motion[1] / self.scales.error**2

@@ -13,7 +13,7 @@ from napari_uqrecon.io.atomic import write_bytes
 from napari_uqrecon.methods.base import Estimate
 from napari_uqrecon.mri.batched import Batched
 from napari_uqrecon.mri.masks import CENTRE_SHARE_OF_SAMPLES, POINT_MASKS
-from napari_uqrecon.mri.measurement import Measurement
+from napari_uqrecon.mri.measurement import ABSENT, Measurement
 from napari_uqrecon.networks.reconstruction import Reconstruction
 from napari_uqrecon.trust.trials import Outcome
 from uqrecon_training.data.example import Example
@@ -80,7 +80,7 @@ class Pool:
         measurement, reference, trial = undersample(self.recipe, *self._slice(number, rng), protocol, rng, frame)
         target, moved = measurement.normalised(reference), torch.full((1, 1, 1, 1), float(bool(motion)))
         tried = trial(varied=True) if self.with_trials else None
-        example = Example(replace(measurement, sampling=None), target, moved=moved, trial=tried)
+        example = Example(replace(measurement, sampling=None, steepness=ABSENT), target, moved=moved, trial=tried)
         return example.random_strip(data.pooled_rows, rng) if data.pooled_rows else example
 
     def _slice(self, number: int, rng: np.random.Generator) -> tuple[Source, int]:
