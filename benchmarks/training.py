@@ -76,7 +76,7 @@ def many_files(folder: Path, device: Hardware) -> None:
     for number in range(N_FILES):
         (data / f"{number}.h5").write_bytes(content)
         with h5py.File(data / f"{number}.h5", "r+") as file:  # copies of one scan would be one patient
-            file["kspace"][0, 0, 0] = np.random.default_rng(number).normal(0, 1e-6, file["kspace"].shape[-1])
+            file["kspace"][0, 0, 0] = np.random.default_rng(number).normal(0, 1e-6, file["kspace"].shape[-1]) + 0j
     studies, recipe = [], load_recipe("smoke", ["data.pools={}"])
     print(f"Indexing {N_FILES} files: {seconds(lambda: studies.append(Study(recipe, data, folder, device))):.1f} s")
     examples, process, sizes = studies[0].lesson(studies[0].stages["member-0"]).pool, psutil.Process(os.getpid()), []
