@@ -29,7 +29,7 @@ def test_steepness_is_the_echos_distance_over_half_the_centre(centre_lines, echo
     image = np.exp(2j * np.pi * (3 * np.abs(Y) + echo_offset * Y))  # its halves' echoes are three samples off
     mask = np.abs(np.arange(SIDE) - SIDE // 2) <= centre_lines // 2
     measurement = Measurement.of([[fft2c(image)[None].astype(np.complex64)]], Sampling(mask, mask), (SIDE, SIDE))
-    assert measurement.steepness[0, 0, [10, 30]].numpy() == pytest.approx(3 / (centre_lines / 2), rel=0.01)
+    assert measurement.steepness.view(40, 40)[[10, 30]].numpy() == pytest.approx(3 / (centre_lines / 2), rel=0.01)
 
 
 def test_an_emptied_place_is_warned_of_and_is_the_brightest_part_of_the_map(model, tmp_path):

@@ -38,7 +38,7 @@ class Measurement(Batched):
     image: Tensor  # (item, 1, row, column) zero-filled, with mean 0 and deviation 1
     facts: Tensor = ABSENT  # (item, fact, row, 1) what is known of the scan without a reference
     sampled_detail: Tensor = ABSENT  # (item, fact, 1, 1) how much of a small spot's spectrum the mask reaches
-    steepness: Tensor = ABSENT  # (item, 1, cell, cell) of the phase, beside what the sampled centre holds
+    steepness: Tensor = ABSENT  # (item, cell, 1, 1) of the phase, beside what the sampled centre holds
     # These are (item, 1, 1, 1).
     mean: Tensor = ABSENT  # of the zero-filled image, in the file's units
     deviation: Tensor = ABSENT  # likewise; 0 for an empty slice
@@ -81,7 +81,7 @@ class Measurement(Batched):
             image=(levels.image - mean) / unit,
             facts=_facts(levels.noise / unit, levels.missing / unit, mean / unit, sampling, kspace.shape[2]),
             sampled_detail=beside(_sampled_detail(sampling), kspace).view(1, -1, 1, 1).expand(n_items, -1, -1, -1),
-            steepness=levels.steepness,
+            steepness=levels.steepness.reshape(n_items, -1, 1, 1),
             mean=mean * levels.peak,
             deviation=deviation * levels.peak,
             gain=1 / torch.where(deviation > 0, deviation * levels.peak, 1),

@@ -26,13 +26,13 @@ class LostSignal(NamedTuple):
 
 
 def lost_signal(image: Tensor, error: Tensor, steepness: Tensor) -> LostSignal:
-    """From an (item, 1, row, column) magnitude and its expected error. `steepness` is on the coarse grid."""
+    """From an (item, 1, row, column) magnitude and its expected error. `steepness` is a measurement's."""
     cells, errors = (blurred(in_cells(maps), LOCAL) for maps in (image, error))
     bright = cells.flatten(2).quantile(BRIGHT_QUANTILE, dim=2).view(-1, 1, 1, 1).clamp(min=TINY)
     around = (_rim(cells, 2) + _rim(cells, 3)) / 2
     depth = around - cells
     is_dark = _ramp(depth / bright, *DEPTHS) * _ramp(depth / around.clamp(min=TINY), *SHARES)
-    chance = is_dark * _ramp(steepness * errors / bright, *SIGNS)
+    chance = is_dark * _ramp(steepness.view(cells.shape) * errors / bright, *SIGNS)
     added = functional.interpolate(chance * depth, image.shape[2:], mode="bilinear")
     return LostSignal(added, (chance > LIKELY).float().mean((1, 2, 3)))
 
