@@ -7,7 +7,6 @@ seen to have left. The readout is sampled whole, and an uneven field slopes both
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from napari_uqrecon.io.sampling import Sampling
 from napari_uqrecon.mri.lines import beside
@@ -39,8 +38,16 @@ def steepness_of(hybrid: Tensor, sampling: Sampling, n_kept: int) -> Tensor:
 
 
 def in_cells(images: Tensor) -> Tensor:
-    """(item, 1, row, column), averaged over the cells of the grid."""
-    return functional.interpolate(images, GRID, mode="area")
+    """(item, 1, row, column), averaged over the cells of the grid. MPS may refuse to pool sides that do not divide."""
+    down, across = (beside(_cell_weights(*sides), images) for sides in zip(images.shape[2:], GRID, strict=True))
+    return down @ images @ across.T
+
+
+def _cell_weights(n_pixels: int, n_cells: int) -> np.ndarray:
+    """(cell, pixel). A cell takes every pixel that it touches."""
+    cells, pixels = np.ogrid[:n_cells, :n_pixels]
+    touches = ((pixels + 1) * n_cells > cells * n_pixels) & (pixels * n_cells < (cells + 1) * n_pixels)
+    return np.asarray(touches / touches.sum(axis=1, keepdims=True))
 
 
 def blurred(cells: Tensor, deviation: float) -> Tensor:
