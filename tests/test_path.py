@@ -111,8 +111,8 @@ def calls(monkeypatch):
 def test_evaluate_prepares_each_slice_and_runs_each_member_once(uqrecon, scan, tmp_path, calls):
     uqrecon("evaluate", scan, "-o", tmp_path, "--model", "adaptive-cs")
     n_shown = 2  # the report's typical and worst slices
-    n_tried = 2  # one slice scanned again, and with lesions under its first coil maps; the student sees it anew too
-    assert calls == {"with_coil_maps": 3 + n_tried - 1 + n_shown, "forward": (3 + n_tried) * (5 + 1) + 1 + n_shown * 5}
+    n_tried = 2  # one slice scanned again, and with lesions under its first coil maps
+    assert calls == {"with_coil_maps": 3 + n_tried - 1 + n_shown, "forward": (3 + n_tried) * (5 + 1) + n_shown * 5}
 
 
 def test_a_prediction_survives_pickling_and_lacks_what_its_method_does(unet, scan):

@@ -10,7 +10,7 @@ from napari_uqrecon.mri.measurement import Measurement
 
 
 def student_image(networks: Networks, measurement: Measurement) -> Estimate:
-    return single_image(networks["student"], measurement)
+    return networks.once("student", lambda: single_image(networks["student"], measurement))
 
 
 def distilled(networks: Networks, measurement: Measurement) -> Estimate:
