@@ -78,6 +78,10 @@ class Readings:
             body_level=body_level(image[0]),
         )
 
+    @property
+    def may_have_lost_signal(self) -> bool:
+        return self.lost_area > LEAST_LOST_AREA
+
 
 class FitRanges(Schema):
     """What the calibration scans spanned."""
@@ -121,8 +125,7 @@ class FitRanges(Schema):
 
     def widens(self, readings: Readings) -> bool:
         is_odd = self.widening(readings.acceleration) > 1 or readings.spike > LEAST_SPIKE or self.sees_motion(readings)
-        has_lost = self.counts_lost_signal and readings.lost_area > LEAST_LOST_AREA
-        return (is_odd or has_lost) and not readings.is_empty
+        return (is_odd or (self.counts_lost_signal and readings.may_have_lost_signal)) and not readings.is_empty
 
     def has_moved(self, slices: Sequence[Readings]) -> bool:
         slices = _with_tissue(slices)
@@ -170,7 +173,7 @@ class FitRanges(Schema):
         if self.has_moved(slices):
             n_moved = sum(map(self.sees_motion, _with_tissue(slices)))
             found.append(f"There are ghosts like those of motion in {counted(n_moved, 'slice')}.")
-        if n_lost := sum(readings.lost_area > LEAST_LOST_AREA for readings in _with_tissue(slices)):
+        if n_lost := sum(readings.may_have_lost_signal for readings in _with_tissue(slices)):
             found.append(
                 f"Dark places may be lost signal in {counted(n_lost, 'slice')}: the phase around them is too steep "
                 "for the sampled centre of k-space."
