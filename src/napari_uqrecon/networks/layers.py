@@ -48,7 +48,8 @@ def in_whole_patches(maps: Tensor, patch: int) -> Tensor:
 
 def as_pixels(features: Tensor, patch: int, shape: Sequence[int]) -> Tensor:
     """Each square's channels spread over its pixels, as contiguous float32 maps of this (row, column) shape."""
-    return nn.functional.pixel_shuffle(features, patch)[:, :, : shape[0], : shape[1]].contiguous().float()
+    pixels = nn.functional.pixel_shuffle(features, patch) if patch > 1 else features
+    return pixels[:, :, : shape[0], : shape[1]].contiguous().float()
 
 
 def as_features(maps: Sequence[Tensor], change: Callable[[Tensor], Tensor] = lambda part: part) -> Tensor:

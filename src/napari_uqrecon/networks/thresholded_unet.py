@@ -42,7 +42,7 @@ class ThresholdedUnet(nn.Module):
         levels = [_Shrink.apply(level, limit.abs()) for level, limit in zip(levels, self.thresholds, strict=True)]
         features = levels.pop()
         for level, skip in reversed(list(enumerate(levels))):
-            features = self.up[level](skip + functional.interpolate(self.narrow[level](features), skip.shape[2:]))
+            features = self.up[level](functional.interpolate(self.narrow[level](features), skip.shape[2:]).add_(skip))
         return as_pixels(self.head(features), self.patch, maps.shape[2:]), features
 
 
@@ -54,7 +54,8 @@ class _Shrink(torch.autograd.Function):
         pixels = features.permute(0, 2, 3, 1)
         # Whole rows of thresholds, so that the kernels' inner loops are long.
         limits = thresholds.to(features.dtype).flatten().repeat(pixels.shape[2], 1)
-        shrunk = (pixels - torch.minimum(pixels, limits).clamp_min_(-limits)).permute(0, 3, 1, 2)
+        within = torch.minimum(pixels, limits).clamp_min_(-limits)
+        shrunk = torch.sub(pixels, within, out=within).permute(0, 3, 1, 2)
         context.save_for_backward(shrunk)
         return shrunk
 
